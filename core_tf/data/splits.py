@@ -44,8 +44,12 @@ class Splits:
 
 
 def text_key(text: str) -> int:
-    """Equal for texts that differ only in case and spacing. Not stable between processes."""
-    return hash(text.lower().encode(errors="replace").translate(None, b" \t\r\n"))
+    """Hashes a text to an unsigned 64-bit number, equal for texts that differ only in case and spacing.
+
+    Runs store these numbers, so the function must never change.
+    """
+    plain = text.lower().encode(errors="replace").translate(None, b" \t\r\n")
+    return int.from_bytes(hashlib.blake2b(plain, digest_size=8).digest(), "little")
 
 
 def hold_out(examples: Sequence[Example], options: PrepareOptions, seed: int) -> Splits:

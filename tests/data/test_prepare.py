@@ -7,6 +7,7 @@ from core_tf.data.examples import Example
 from core_tf.data.labels import count_labels
 from core_tf.data.options import PrepareOptions
 from core_tf.data.prepare import prepare
+from core_tf.data.splits import text_key
 from core_tf.errors import UserError
 
 
@@ -107,3 +108,8 @@ def test_label_order_is_by_frequency_then_name():
 def test_nearly_equal_names_draw_a_warning(caplog):
     sides([Example(row, f"text {row}", (name,)) for row, name in enumerate(["Billing", "billing", "login"] * 4)])
     assert "'Billing' ~ 'billing'" in caplog.text
+
+
+def test_the_stored_hash_of_a_text_never_changes():
+    digest = bytes.fromhex("bb409e1d985991cc")  # printf mybilliswrong | b2sum -l 64
+    assert text_key("My  bill\nis wrong") == int.from_bytes(digest, "little")
