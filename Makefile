@@ -25,10 +25,11 @@ demo: $(INSTALLED) ## Train, evaluate, export and tag on the bundled tickets
 test: $(INSTALLED) ## Run the tests
 	$(BIN)/python -m pytest
 
-lint: $(INSTALLED) ## Run ruff and mypy
+lint: $(INSTALLED) ## Run ruff, mypy and the check of the layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 preflight: $(INSTALLED) ## Rehearse a reproduction for a few steps (its variables, and DATASET=)
 	@$(BIN)/python -m experiments.preflight $(call recipe,$(DATASET)) $(FLAGS)

@@ -13,7 +13,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from core_tf.cli import flags
+from core_tf import flags
+from core_tf.compute.options import ComputeOptions
 from core_tf.data import in_memory
 from core_tf.data.labels import label_matrix
 from core_tf.data.options import PrepareOptions
@@ -22,9 +23,9 @@ from core_tf.errors import UserError
 from core_tf.evaluation.metrics import micro_f1
 from core_tf.files import read_json, remove, write_json, written_whole
 from core_tf.models import families
+from core_tf.models.options import ModelOptions
 from core_tf.runs.folder import RunFolder
-from core_tf.runtime import prepare_tensorflow
-from core_tf.settings import ComputeOptions, ModelOptions, TrainingOptions
+from core_tf.runs.settings import TrainingOptions
 from core_tf.training.resume import check_start
 
 _OPTIONS = (ModelOptions, TrainingOptions, ComputeOptions, PrepareOptions)
@@ -75,7 +76,6 @@ class CoreClassifier(BaseEstimator):
         scratch = tempfile.TemporaryDirectory(prefix="core-tf-")  # Removed along with this object.
         run = RunFolder(Path(scratch.name))
         settings = check_start(run, splits, values)
-        prepare_tensorflow()
         from core_tf.training.session import train
 
         train(splits, run, settings)
@@ -134,10 +134,9 @@ class CoreClassifier(BaseEstimator):
         )
 
     def _open(self, run: RunFolder, options: ComputeOptions) -> CoreClassifier:
-        prepare_tensorflow()
-        from core_tf.compute import Compute
+        from core_tf.compute.devices import Compute
+        from core_tf.inference.scorer import Scorer
         from core_tf.runs.loading import load_network
-        from core_tf.serving.scorer import Scorer
 
         compute = Compute(options)
         self._run, self._decision = run, run.decision()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from core_tf.data.options import PrepareOptions
-from core_tf.settings import Settings
+from core_tf.runs.settings import Settings
 
 HUB_BERT_BASE = "https://tfhub.dev/tensorflow/bert_en_uncased_L-12_H-768_A-12/4"
 TOLERANCE = 0.015  # About two standard errors of micro-F1 on AAPD's 1,000 test rows.

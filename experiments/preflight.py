@@ -14,8 +14,7 @@ from core_tf.data.prepare import prepare
 from core_tf.data.reading import read_examples
 from core_tf.data.splits import Splits
 from core_tf.runs.folder import RunFolder
-from core_tf.runtime import prepare_tensorflow
-from core_tf.settings import Settings
+from core_tf.runs.settings import Settings
 from core_tf.training.plan import Plan
 from experiments import paper
 from experiments.datasets import DataFlags, find_dataset
@@ -26,9 +25,8 @@ _FORWARD_SHARE = 1 / 3  # Of a training step's arithmetic.
 
 
 def run(values: Values) -> None:
-    prepare_tensorflow()
-    from core_tf.compute import Compute
-    from core_tf.serving.export import export
+    from core_tf.compute.devices import Compute
+    from core_tf.serving.saved_model import export
     from core_tf.training import session
 
     settings = Settings.from_values(values)

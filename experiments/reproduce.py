@@ -58,7 +58,7 @@ def run(values: Values) -> None:
         flush=True,
     )
 
-    from core_tf.serving.export import export
+    from core_tf.serving.saved_model import export
 
     print(f"Exported to {export(open_run(values), run_dir / 'export')}.")
     print(describe_peak_memory())

@@ -11,7 +11,6 @@ from core_tf.cli.common import Values
 from core_tf.cli.main import run_script
 from core_tf.files import written_whole
 from core_tf.options import REQUIRED, Options, option
-from core_tf.runtime import prepare_tensorflow
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,6 @@ OPTIONS = (ConvertFlags,)
 
 
 def run(values: Values) -> None:
-    prepare_tensorflow()
     convert(values["encoder"], values["output"])
     print(values["output"])
 
@@ -39,6 +37,7 @@ def convert(name: str, output: Path) -> None:
 
     from core_tf.encoders import hugging_face
     from core_tf.encoders.encoder import load_weights
+    from core_tf.nn.backend import keras
 
     folder = hugging_face.find_folder(name)
     config, vocabulary = hugging_face.read_config(folder), hugging_face.read_vocabulary(folder)
@@ -55,7 +54,7 @@ def convert(name: str, output: Path) -> None:
             hidden_activation="gelu" if config.approximate_gelu else "exact_gelu",
         )
     )
-    tf.keras.utils.get_custom_objects()["exact_gelu"] = tf.keras.activations.gelu
+    keras.utils.get_custom_objects()["exact_gelu"] = keras.activations.gelu
     encoder = encoders.build_encoder(garden_config)
     load_weights(encoder, hugging_face.Weights(folder), name)
     with tempfile.TemporaryDirectory() as scratch, written_whole(output) as partial:

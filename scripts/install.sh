@@ -45,6 +45,6 @@ set -- install --quiet --constraint requirements.lock --editable ".[$extras]"
 
 # Proves that the stack imports, and leaves its bytecode, without which each command starts slowly.
 PYTHONDONTWRITEBYTECODE= .venv/bin/python -c '
-from core_tf.runtime import prepare_tensorflow
-prepare_tensorflow()
+from core_tf.cli.process import configure_process
+configure_process()
 import core_tf.encoders.hub, core_tf.training.session, huggingface_hub.hf_api, sklearn.metrics'

@@ -1,18 +1,15 @@
+import os
 import shutil
 
 import pytest
 
-from core_tf.runtime import prepare_tensorflow
+from core_tf.cli.process import configure_process
 from tests.support import ROOT, SMALL, TICKETS, TINY, cli
 
 
 def pytest_configure():
-    prepare_tensorflow()
-    import tensorflow as tf
-
-    tf.config.experimental.enable_tensor_float_32_execution(False)
-    two = [tf.config.LogicalDeviceConfiguration()] * 2
-    tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], two)
+    configure_process()
+    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # The tolerances are float32's.
 
 
 @pytest.fixture(scope="session")

@@ -103,12 +103,16 @@ def network(labels="abc", compute=None, **options):
     from core_tf.encoders.words import new_word_encoder
     from core_tf.models import MODELS
     from core_tf.models.network import build_network
-    from core_tf.settings import ModelOptions
+    from core_tf.models.options import ModelOptions
 
     options = ModelOptions(**{"encoder": TINY, "max_length": 32, **options})
     with compute.building() if compute else contextlib.nullcontext():
         is_bert = MODELS[options.model].family == "bert"
-        encoder = load_pretrained(options) if is_bert else new_word_encoder(TEXTS, [], options)
+        encoder = (
+            load_pretrained(options)
+            if is_bert
+            else new_word_encoder(TEXTS, [], options, MODELS[options.model].family != "svm")
+        )
         return build_network(encoder, list(labels), options)
 
 

@@ -1,0 +1,1 @@
+"""The `core-tf` command: one module for each verb."""

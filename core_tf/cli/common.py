@@ -12,18 +12,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from core_tf import limits
+from core_tf.compute.options import ComputeOptions
 from core_tf.data.examples import Example
 from core_tf.data.options import ReadOptions
 from core_tf.errors import UserError
 from core_tf.models import families
 from core_tf.options import REQUIRED, Options, option
-from core_tf.runtime import prepare_tensorflow
-from core_tf.settings import ComputeOptions
 
 if TYPE_CHECKING:
     from core_tf.evaluation.decision import Decision
+    from core_tf.inference.scorer import Scorer
     from core_tf.runs.folder import RunFolder
-    from core_tf.serving.scorer import Scorer
 
 log = logging.getLogger(__name__)
 Values = Mapping[str, Any]
@@ -118,10 +117,9 @@ def check_output(output: Path | None, values: Values) -> None:
 @contextmanager
 def scoring(run: RunFolder, values: Values) -> Iterator[Scorer]:
     """Loads TensorFlow and the model; at the end, reports the texts that did not fit."""
-    prepare_tensorflow()
-    from core_tf.compute import Compute, explaining_failures
+    from core_tf.compute.devices import Compute, explaining_failures
+    from core_tf.inference.scorer import Scorer
     from core_tf.runs.loading import load_network
-    from core_tf.serving.scorer import Scorer
 
     with explaining_failures():
         foreign = families.foreign_flags(run.settings.model.model) & {"precision", "xla"}

@@ -6,8 +6,8 @@ from typing import Any
 
 from core_tf.cli import common
 from core_tf.cli.console import print_json
+from core_tf.compute.options import ComputeOptions
 from core_tf.data.options import ReadOptions
-from core_tf.settings import ComputeOptions
 
 OPTIONS = (common.RunFlags, common.LabelledDataFlags, common.ThresholdFlags, ReadOptions, ComputeOptions)
 
@@ -17,7 +17,7 @@ def run(values: common.Values) -> None:
 
 
 def evaluate(values: common.Values) -> dict[str, Any]:
-    from core_tf.evaluation.summary import summarise
+    from core_tf.reporting.summary import summarise
 
     folder = common.open_run(values)
     examples, _ = common.labelled_rows(folder, values, prefer="test")

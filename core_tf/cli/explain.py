@@ -12,18 +12,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from core_tf.cli import common
+from core_tf.compute.options import ComputeOptions
 from core_tf.data.examples import Example
 from core_tf.data.options import ReadOptions
 from core_tf.errors import UserError
 from core_tf.files import text_output
 from core_tf.options import Options, option
-from core_tf.settings import ComputeOptions
 from core_tf.terminal import printable
 
 if TYPE_CHECKING:
     from core_tf.evaluation.decision import Decision
-    from core_tf.serving.explanation import Explanation
-    from core_tf.serving.scorer import Scorer
+    from core_tf.inference.explanation import Explanation
+    from core_tf.inference.scorer import Scorer
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ def _explained(
     examples: Iterator[Example], scorer: Scorer, decision: Decision
 ) -> Iterator[tuple[str | int, Explanation, bool]]:
     """A text that gets no label is explained by its best one, and marked False."""
-    from core_tf.serving.explanation import explain
+    from core_tf.inference.explanation import explain
 
     for example in examples:
         scores, decoded = scorer.predict([example.text])

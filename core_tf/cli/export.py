@@ -7,7 +7,6 @@ from pathlib import Path
 
 from core_tf.cli import common
 from core_tf.options import REQUIRED, Options, option
-from core_tf.runtime import prepare_tensorflow
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,6 @@ OPTIONS = (common.RunFlags, ExportFlags)
 
 def run(values: common.Values) -> None:
     folder = common.open_run(values)
-    prepare_tensorflow()
-    from core_tf.serving.export import export
+    from core_tf.serving.saved_model import export
 
     print(export(folder, values["export_dir"], common.RunFlags.from_values(values).windows))

@@ -10,8 +10,8 @@ from core_tf.cli.common import Values
 from core_tf.cli.console import print_json
 from core_tf.data.options import ReadOptions
 from core_tf.models import MODELS
+from core_tf.models.options import ModelOptions
 from core_tf.options import REQUIRED, Options, option
-from core_tf.settings import ModelOptions
 from core_tf.terminal import one_line
 
 _LABELS_SHOWN = 60

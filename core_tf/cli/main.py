@@ -8,9 +8,11 @@ from contextlib import nullcontext
 from types import ModuleType
 
 import core_tf
-from core_tf.cli import console, evaluate, explain, export, flags, inspect, predict, report, train, tune
+from core_tf import flags
+from core_tf.cli import console, evaluate, explain, export, inspect, predict, report, train, tune
+from core_tf.cli.process import configure_process
+from core_tf.compute.options import ComputeOptions
 from core_tf.errors import UserError
-from core_tf.settings import ComputeOptions
 
 _VERB_MODULES = (inspect, train, evaluate, tune, predict, explain, report, export)
 VERBS = {verb.__name__.rpartition(".")[2]: verb for verb in _VERB_MODULES}
@@ -18,11 +20,13 @@ _HELP = {"--help", "-h", "help"}
 
 
 def main() -> None:
+    configure_process()
     console.exit_cleanly(lambda: run(sys.argv[1:]))
 
 
 def run_script(script: ModuleType) -> None:
     """Runs a module that is shaped like a verb as a program of its own."""
+    configure_process()
     console.exit_cleanly(lambda: run_verb(f"python -m {getattr(script.__spec__, 'name', '')}", script, sys.argv[1:]))
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from core_tf.cli import common
+from core_tf.compute.options import ComputeOptions
 from core_tf.data.options import ReadOptions
 from core_tf.errors import UserError
 from core_tf.files import text_output
 from core_tf.options import Options, option
-from core_tf.settings import ComputeOptions
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +45,8 @@ OPTIONS = (common.RunFlags, PredictFlags, common.ThresholdFlags, ReadOptions, Co
 def run(values: common.Values) -> None:
     from tqdm import tqdm
 
-    from core_tf.serving.streaming import chunks, with_pauses
-    from core_tf.serving.writers import CsvWriter, JsonLinesWriter
+    from core_tf.inference.streaming import chunks, with_pauses
+    from core_tf.reporting.writers import CsvWriter, JsonLinesWriter
 
     flags, folder = PredictFlags.from_values(values), common.open_run(values)
     decision = common.decision_for(folder, values)

@@ -8,10 +8,11 @@ from typing import Any
 
 from core_tf.cli.common import Values
 from core_tf.cli.console import print_json
+from core_tf.compute.options import ComputeOptions
 from core_tf.data.options import PrepareOptions, ReadOptions
+from core_tf.models.options import ModelOptions
 from core_tf.options import REQUIRED, Options, option
-from core_tf.runtime import prepare_tensorflow
-from core_tf.settings import ComputeOptions, ModelOptions, TrainingOptions
+from core_tf.runs.settings import TrainingOptions
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,6 @@ def train_from_files(values: Values) -> dict[str, Any] | None:
     folder = RunFolder(files.run_dir)
     settings = check_start(folder, splits, values)
 
-    prepare_tensorflow()
     from core_tf.training.session import train
 
     return train(splits, folder, settings).best

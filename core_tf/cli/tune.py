@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from core_tf.cli import common
 from core_tf.cli.console import print_json
+from core_tf.compute.options import ComputeOptions
 from core_tf.data.examples import Example
 from core_tf.data.options import ReadOptions
 from core_tf.errors import UserError
 from core_tf.evaluation.threshold_options import ThresholdOptions
-from core_tf.settings import ComputeOptions
 
 if TYPE_CHECKING:
     from core_tf.evaluation.decision import Decision
-    from core_tf.serving.scorer import Scorer
+    from core_tf.inference.scorer import Scorer
 
 log = logging.getLogger(__name__)
 OPTIONS = (common.RunFlags, common.LabelledDataFlags, ThresholdOptions, ReadOptions, ComputeOptions)

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from core_tf.encoders.config import BertConfig
+from core_tf.encoders.vocabulary import Vocabulary
 from core_tf.errors import UserError
-from core_tf.text.sequence import INPUT_NAMES
-from core_tf.text.vocabulary import Vocabulary
+from core_tf.nn.backend import keras
+from core_tf.nn.config import BertConfig
 
+INPUT_NAMES = ("input_word_ids", "input_mask", "input_type_ids")
 WORD_EMBEDDINGS = "word_embeddings/embeddings"
 
 
@@ -19,7 +20,7 @@ WORD_EMBEDDINGS = "word_embeddings/embeddings"
 class Encoder:
     """A layer with TF-Hub BERT's inputs and outputs, and what is needed to feed and rebuild it."""
 
-    layer: tf.keras.layers.Layer
+    layer: keras.layers.Layer
     vocabulary: Vocabulary
     config: BertConfig
     hub_folder: Path | None = None  # Set when `layer` runs a Hub SavedModel's own graph.
@@ -27,15 +28,15 @@ class Encoder:
 
 
 def symbolic_inputs() -> dict[str, tf.Tensor]:
-    return {name: tf.keras.Input([None], dtype=tf.int32, name=name) for name in INPUT_NAMES}
+    return {name: keras.Input([None], dtype=tf.int32, name=name) for name in INPUT_NAMES}
 
 
-def named_weights(layer: tf.keras.layers.Layer) -> dict[str, tf.Variable]:
+def named_weights(layer: keras.layers.Layer) -> dict[str, tf.Variable]:
     """The trainable weights under TF-Hub BERT's names, whatever scope they were made in."""
     return {_hub_name(variable.name): variable for variable in layer.trainable_weights}
 
 
-def load_weights(layer: tf.keras.layers.Layer, values: Mapping[str, np.ndarray], source: object) -> None:
+def load_weights(layer: keras.layers.Layer, values: Mapping[str, np.ndarray], source: object) -> None:
     """Every weight gets a value and every value a weight, or it is an error."""
     variables = named_weights(layer)
     for problem, names in (

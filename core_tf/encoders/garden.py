@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import warnings
 
-from core_tf.encoders.block import TransformerBlock
-from core_tf.encoders.config import BertConfig
-from core_tf.encoders.dropout import SeededDropout
+from core_tf.nn.block import TransformerBlock
+from core_tf.nn.config import BertConfig
+from core_tf.nn.dropout import SeededDropout
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # Model Garden imports Addons, which announces its end of life.

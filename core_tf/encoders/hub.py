@@ -7,10 +7,10 @@ from pathlib import Path
 import tensorflow as tf
 import tensorflow_hub as hub
 
-from core_tf.encoders.config import BertConfig
 from core_tf.encoders.encoder import WORD_EMBEDDINGS, Encoder, named_weights, symbolic_inputs
+from core_tf.encoders.vocabulary import Vocabulary, read_tokens
 from core_tf.errors import UserError
-from core_tf.text.vocabulary import Vocabulary, read_tokens
+from core_tf.nn.config import BertConfig
 
 
 def load_hub_encoder(handle: str) -> Encoder:

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from core_tf.encoders.config import BertConfig
+from core_tf.encoders.vocabulary import Vocabulary, read_tokens
 from core_tf.errors import UserError
 from core_tf.files import read_json
-from core_tf.text.vocabulary import Vocabulary, read_tokens
+from core_tf.nn.config import BertConfig
 
 _FILES = ["config.json", "model.safetensors", "vocab.txt", "tokenizer.json", "tokenizer_config.json"]
 _EXAMPLE = "such as google-bert/bert-base-uncased or sentence-transformers/all-MiniLM-L6-v2"

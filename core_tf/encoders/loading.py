@@ -12,18 +12,18 @@ import numpy as np
 import tensorflow as tf
 
 from core_tf.encoders import hugging_face
-from core_tf.encoders.config import BertConfig
-from core_tf.encoders.encoder import Encoder, load_weights, named_weights, symbolic_inputs
+from core_tf.encoders.encoder import INPUT_NAMES, Encoder, load_weights, named_weights, symbolic_inputs
+from core_tf.encoders.options import EncoderOptions
+from core_tf.encoders.vocabulary import Vocabulary
 from core_tf.encoders.words import rebuild_word_encoder
 from core_tf.errors import UserError
-from core_tf.settings import ModelOptions
-from core_tf.text.sequence import JointSequence
-from core_tf.text.vocabulary import Vocabulary
+from core_tf.nn.backend import keras
+from core_tf.nn.config import BertConfig
 
 log = logging.getLogger(__name__)
 
 
-def load_pretrained(options: ModelOptions) -> Encoder:
+def load_pretrained(options: EncoderOptions) -> Encoder:
     log.info("Loading the encoder %s.", options.encoder)
     name = options.encoder if "://" in options.encoder else str(Path(options.encoder).expanduser())
     if "://" not in name and not (Path(name) / "saved_model.pb").exists():
@@ -45,7 +45,7 @@ def rebuild(config: BertConfig, vocabulary: Vocabulary, hub_folder: Path | None 
     return Encoder(layer, vocabulary, config)
 
 
-def with_dropout(config: BertConfig, options: ModelOptions) -> BertConfig:
+def with_dropout(config: BertConfig, options: EncoderOptions) -> BertConfig:
     rates = {"hidden_dropout": options.encoder_dropout, "attention_dropout": options.attention_dropout}
     changes: dict[str, Any] = {name: rate for name, rate in rates.items() if rate is not None}
     return dataclasses.replace(config, **changes)
@@ -57,7 +57,7 @@ def _load_hub(handle: str) -> Encoder:
     return load_hub_encoder(handle)
 
 
-def _load_hugging_face(name: str, options: ModelOptions) -> Encoder:
+def _load_hugging_face(name: str, options: EncoderOptions) -> Encoder:
     folder = hugging_face.find_folder(name)
     config = with_dropout(hugging_face.read_config(folder), options)
     encoder = rebuild(config, hugging_face.read_vocabulary(folder))
@@ -70,12 +70,14 @@ def _load_hugging_face(name: str, options: ModelOptions) -> Encoder:
     return encoder
 
 
-def _retuned(original: Encoder, options: ModelOptions) -> Encoder:
+def _retuned(original: Encoder, options: EncoderOptions) -> Encoder:
     """A Hub graph does not say which GELU it has, so keep the one that gives the graph's own outputs."""
     weights = {name: variable.numpy() for name, variable in named_weights(original.layer).items()}
-    probe = JointSequence(original.vocabulary, 0, 32).join(tf.range(2000, 2030)[None], tf.constant([30]))
+    probe = dict(
+        zip(INPUT_NAMES, (tf.range(2000, 2032)[None], tf.ones([1, 32], tf.int32), tf.zeros([1, 32], tf.int32)))
+    )
     expected = original.layer(probe, training=False)["sequence_output"]
-    policy = tf.keras.mixed_precision.global_policy()
+    policy = keras.mixed_precision.global_policy()
 
     def tuned(approximate_gelu: bool) -> Encoder:
         config = dataclasses.replace(with_dropout(original.config, options), approximate_gelu=approximate_gelu)
@@ -83,12 +85,12 @@ def _retuned(original: Encoder, options: ModelOptions) -> Encoder:
         load_weights(encoder.layer, weights, options.encoder)
         return encoder
 
-    tf.keras.mixed_precision.set_global_policy("float32")
+    keras.mixed_precision.set_global_policy("float32")
     errors = {
         form: np.abs(tuned(form).layer(probe, training=False)["sequence_output"] - expected).max()
         for form in (False, True)
     }
-    tf.keras.mixed_precision.set_global_policy(policy)
+    keras.mixed_precision.set_global_policy(policy)
     if min(errors.values()) > 0.05:  # Wide enough for a GPU's TensorFloat-32 products.
         raise UserError(f"{options.encoder} is not a standard BERT. Leave out --tuned_encoder.")
     return tuned(min(errors, key=errors.__getitem__))

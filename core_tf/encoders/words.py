@@ -11,18 +11,18 @@ import tensorflow as tf
 
 from core_tf import limits
 from core_tf.data.word_vectors import read_word_vectors
-from core_tf.encoders.config import BertConfig
 from core_tf.encoders.encoder import Encoder, symbolic_inputs
-from core_tf.models import MODELS
-from core_tf.settings import ModelOptions
-from core_tf.text.tokenizer import count_words
-from core_tf.text.vocabulary import Vocabulary
+from core_tf.encoders.options import EncoderOptions
+from core_tf.encoders.tokenizer import count_words
+from core_tf.encoders.vocabulary import Vocabulary
+from core_tf.nn.backend import keras
+from core_tf.nn.config import BertConfig
 
 log = logging.getLogger(__name__)
 _SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]")
 
 
-class WordEncoder(tf.keras.layers.Layer):
+class WordEncoder(keras.layers.Layer):
     """BERT's interface on a BERT of no layers. An SVM reads the ids alone, and its table has no columns."""
 
     def __init__(self, config: BertConfig) -> None:
@@ -30,7 +30,7 @@ class WordEncoder(tf.keras.layers.Layer):
         self.table_shape = [config.vocab_size, config.hidden_size]
 
     def build(self, input_shape: object) -> None:
-        start = tf.keras.initializers.RandomUniform(-0.25, 0.25)
+        start = keras.initializers.RandomUniform(-0.25, 0.25)
         self.table = self.add_weight("embeddings", self.table_shape, initializer=start)
 
     def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> dict[str, tf.Tensor]:
@@ -44,7 +44,9 @@ def rebuild_word_encoder(config: BertConfig, vocabulary: Vocabulary) -> Encoder:
     return Encoder(layer, vocabulary, config)
 
 
-def new_word_encoder(texts: Sequence[str], descriptions: Sequence[str], options: ModelOptions) -> Encoder:
+def new_word_encoder(
+    texts: Sequence[str], descriptions: Sequence[str], options: EncoderOptions, with_vectors: bool = True
+) -> Encoder:
     """Its words are the most frequent in `texts`, and all those of the labels' `descriptions`.
 
     WordPiece on a vocabulary without `##` pieces looks up whole words, so the tokenizer is BERT's.
@@ -54,7 +56,7 @@ def new_word_encoder(texts: Sequence[str], descriptions: Sequence[str], options:
     vocabulary = Vocabulary(tokens, lower_case=True, strip_accents=False)
     known = read_word_vectors(Path(options.word_vectors), vocabulary.ids) if options.word_vectors else {}
     width = len(next(iter(known.values()))) if known else options.embedding_size
-    if MODELS[options.model].family == "svm":
+    if not with_vectors:
         width = 0
     elif known:
         log.info(

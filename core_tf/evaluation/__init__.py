@@ -1,0 +1,1 @@
+"""Metrics and thresholds, on NumPy alone."""

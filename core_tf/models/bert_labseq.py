@@ -5,9 +5,9 @@ from typing import Any
 import tensorflow as tf
 from tensorflow_addons.text import crf
 
+from core_tf.models import sequence
 from core_tf.models.head import Head, Tensors, built
-from core_tf.models.lstm import BiLstm
-from core_tf.text import sequence
+from core_tf.nn.lstm import BiLstm
 
 
 class BertLabseq(Head):

@@ -2,8 +2,8 @@ from __future__ import annotations
 
 import tensorflow as tf
 
+from core_tf.models import sequence
 from core_tf.models.head import Head, Tensors
-from core_tf.text import sequence
 
 
 class BertMean(Head):

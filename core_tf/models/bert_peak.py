@@ -4,8 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from core_tf.models import sequence
 from core_tf.models.head import Head, Tensors, built, masked_softmax
-from core_tf.text import sequence
 
 
 class BertPeak(Head):

@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 from scipy import sparse
 
+from core_tf.models import sequence
 from core_tf.models.head import Head, Tensors
 from core_tf.models.word_scores import tf_idf
-from core_tf.text import sequence
 
 
 class BinaryRelevance(Head):

@@ -4,19 +4,20 @@ from typing import Any
 
 import tensorflow as tf
 
+from core_tf.models import sequence
 from core_tf.models.head import Head, Tensors
-from core_tf.text import sequence
+from core_tf.nn.backend import keras
 
 WIDTHS = (3, 4, 5)
 
 
-class PhraseFeatures(tf.keras.layers.Layer):
+class PhraseFeatures(keras.layers.Layer):
     """Convolutions of three widths, each with its maximum over the text: `[batch, 3 × filters]`."""
 
     def __init__(self, filters: int) -> None:
         super().__init__(name="phrases", dtype=tf.float32)
         self.convolutions = [
-            tf.keras.layers.Conv1D(filters, width, padding="same", name=f"width_{width}", dtype=tf.float32)
+            keras.layers.Conv1D(filters, width, padding="same", name=f"width_{width}", dtype=tf.float32)
             for width in WIDTHS
         ]
 

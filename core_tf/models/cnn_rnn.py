@@ -7,7 +7,7 @@ import tensorflow as tf
 from core_tf.models.cnn import WIDTHS, PhraseFeatures
 from core_tf.models.head import Tensors, built
 from core_tf.models.label_decoder import LabelDecoder, Paths
-from core_tf.models.lstm import Lstm, State
+from core_tf.nn.lstm import Lstm, State
 
 
 class CnnRnn(LabelDecoder):

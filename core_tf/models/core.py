@@ -6,9 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from core_tf.models import sequence
 from core_tf.models.head import Head, Tensors, masked_softmax
-from core_tf.settings import ModelOptions
-from core_tf.text import sequence
+from core_tf.models.options import ModelOptions
+from core_tf.nn.backend import keras
 
 
 class Core(Head):
@@ -28,9 +29,9 @@ class Core(Head):
     def build(self, input_shape: Any) -> None:
         common = {"padding": "same", "name": "convolution", "dtype": tf.float32}
         if self.form == "conv1d":
-            self.convolution = tf.keras.layers.Conv1D(self.label_count, self.window, **common)
+            self.convolution = keras.layers.Conv1D(self.label_count, self.window, **common)
         elif self.form == "conv2d":
-            self.convolution = tf.keras.layers.Conv2D(self.label_count, self.window, **common)
+            self.convolution = keras.layers.Conv2D(self.label_count, self.window, **common)
         else:
             self.convolution = SharedConvolution(self.window, name="convolution", dtype=tf.float32)
 
@@ -56,7 +57,7 @@ class Core(Head):
         return {"attention": alpha, **self.classify_weighted_sum(alpha, unit_text)}
 
 
-class SharedConvolution(tf.keras.layers.Layer):
+class SharedConvolution(keras.layers.Layer):
     """Eq. 2 to the letter: one kernel along the text for all labels, and a bias for each label."""
 
     def __init__(self, window: int, **kwargs: Any) -> None:

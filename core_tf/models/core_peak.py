@@ -2,9 +2,9 @@ from __future__ import annotations
 
 import tensorflow as tf
 
+from core_tf.models import sequence
 from core_tf.models.bert_peak import BertPeak
 from core_tf.models.head import Tensors
-from core_tf.text import sequence
 
 
 class CorePeak(BertPeak):

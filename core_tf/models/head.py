@@ -5,13 +5,14 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow as tf
 
-from core_tf.encoders.dropout import SeededDropout
-from core_tf.settings import ModelOptions
+from core_tf.models.options import ModelOptions
+from core_tf.nn.backend import keras
+from core_tf.nn.dropout import SeededDropout
 
 Tensors = dict[str, tf.Tensor]
 
 
-class Head(tf.keras.layers.Layer):
+class Head(keras.layers.Layer):
     """Turns an encoder's inputs and outputs into `logits`, `[batch, labels]`. Always runs in float32.
 
     A head may add `attention`, `[batch, length]`, and `shares`, `[batch, length, labels]`: each token's
@@ -28,10 +29,8 @@ class Head(tf.keras.layers.Layer):
         self.label_count, self.options = label_count, options
         self.needs_fixed_length = False
         self.dropout = SeededDropout(options.dropout, dtype=tf.float32)
-        start = tf.keras.initializers.TruncatedNormal(stddev=0.02)
-        self.classifier = tf.keras.layers.Dense(
-            label_count, kernel_initializer=start, name="classifier", dtype=tf.float32
-        )
+        start = keras.initializers.TruncatedNormal(stddev=0.02)
+        self.classifier = keras.layers.Dense(label_count, kernel_initializer=start, name="classifier", dtype=tf.float32)
 
     def row_losses(self, tensors: Tensors, targets: tf.Tensor) -> tf.Tensor:
         """What training minimises, `[batch]`."""
@@ -55,11 +54,11 @@ class Head(tf.keras.layers.Layer):
         """Takes the mean word vector of each label's description, if the model reads `--label_descriptions`."""
         raise NotImplementedError
 
-    def dense(self, name: str, inputs: int, outputs: int, **options: Any) -> tf.keras.layers.Dense:
-        return built(tf.keras.layers.Dense(outputs, name=name, dtype=tf.float32, **options), inputs)
+    def dense(self, name: str, inputs: int, outputs: int, **options: Any) -> keras.layers.Dense:
+        return built(keras.layers.Dense(outputs, name=name, dtype=tf.float32, **options), inputs)
 
 
-def built(layer: tf.keras.layers.Layer, width: int) -> tf.keras.layers.Layer:
+def built(layer: keras.layers.Layer, width: int) -> keras.layers.Layer:
     """Makes a layer's weights now, for one that is first called in a loop, or never as a whole."""
     with tf.name_scope(layer.name):
         layer.build(tf.TensorShape([None, width]))

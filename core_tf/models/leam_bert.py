@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from core_tf.models import sequence
 from core_tf.models.head import Head, Tensors, masked_softmax
-from core_tf.text import sequence
+from core_tf.nn.backend import keras
 
 
 class LeamBert(Head):
@@ -16,7 +17,7 @@ class LeamBert(Head):
 
     def build(self, input_shape: Any) -> None:
         self.label_vectors = self.add_weight("label_vectors", [self.label_count, input_shape["sequence_output"][-1]])
-        self.convolution = tf.keras.layers.Conv1D(
+        self.convolution = keras.layers.Conv1D(
             self.label_count, self.options.window, padding="same", name="convolution", dtype=tf.float32
         )
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from core_tf.models import sequence
 from core_tf.models.head import Head, Tensors, masked_softmax
-from core_tf.models.lstm import BiLstm
-from core_tf.text import sequence
+from core_tf.nn.lstm import BiLstm
 
 _ATTENTION_SIZE = 200
 

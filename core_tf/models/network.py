@@ -8,13 +8,14 @@ import numpy as np
 import tensorflow as tf
 
 from core_tf.encoders.encoder import Encoder, named_weights, symbolic_inputs
+from core_tf.encoders.tokenizer import Tokenizer
 from core_tf.errors import UserError
 from core_tf.models import MODELS
 from core_tf.models.head import Head, Tensors
+from core_tf.models.options import ModelOptions
+from core_tf.models.sequence import JointSequence
 from core_tf.models.word_scores import WordScores
-from core_tf.settings import ModelOptions
-from core_tf.text.sequence import JointSequence
-from core_tf.text.tokenizer import Tokenizer
+from core_tf.nn.backend import keras
 
 _WORDS_FOR_A_BERT_TOKEN = 8  # In the memory that a micro-batch takes.
 
@@ -46,7 +47,7 @@ class Network:
         self._check_encoder(options)
         self.tokenizer = Tokenizer(encoder.vocabulary)
         inputs = symbolic_inputs()
-        self.model = tf.keras.Model(inputs, self.head(self._encoded(inputs)), name=options.model)
+        self.model = keras.Model(inputs, self.head(self._encoded(inputs)), name=options.model)
         self.weights = named_weights(self.model)
         self.words: WordScores | None = None
 

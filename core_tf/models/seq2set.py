@@ -2,10 +2,10 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from core_tf.encoders.dropout import next_seed
 from core_tf.models.head import Tensors
 from core_tf.models.label_decoder import Paths
 from core_tf.models.sgm import Sgm
+from core_tf.nn.dropout import next_seed
 
 
 class Seq2Set(Sgm):

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from core_tf.encoders.dropout import SeededDropout
+from core_tf.models import sequence
 from core_tf.models.head import Tensors, built, masked_softmax
 from core_tf.models.label_decoder import LabelDecoder, Paths
-from core_tf.models.lstm import BiLstm, Lstm, State
-from core_tf.text import sequence
+from core_tf.nn.dropout import SeededDropout
+from core_tf.nn.lstm import BiLstm, Lstm, State
 
 
 class Memory(NamedTuple):

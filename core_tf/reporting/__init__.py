@@ -1,0 +1,1 @@
+"""What people read: summaries, pages and tables of predictions."""

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from core_tf.inference.explanation import Explanation
 from core_tf.reporting.shading import Run, shaded
-from core_tf.serving.explanation import Explanation
 from core_tf.terminal import one_line
 
 

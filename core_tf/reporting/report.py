@@ -12,11 +12,11 @@ from core_tf.data.examples import Example
 from core_tf.data.labels import label_matrix
 from core_tf.evaluation.decision import Decision
 from core_tf.evaluation.metrics import precision_recall_f1
-from core_tf.evaluation.summary import summarise
+from core_tf.inference.explanation import explain
+from core_tf.inference.scorer import Scorer
 from core_tf.reporting.pages import render
+from core_tf.reporting.summary import summarise
 from core_tf.runs.folder import RunFolder
-from core_tf.serving.explanation import explain
-from core_tf.serving.scorer import Scorer
 
 _MISTAKES, _CONFUSIONS, _CALIBRATION_BINS, _CURVE_POINTS = 12, 12, 10, 200
 

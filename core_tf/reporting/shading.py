@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core_tf.serving.explanation import Explanation
+from core_tf.inference.explanation import Explanation
 
 _UNREAD_SHOWN = 300
 

@@ -17,13 +17,13 @@ from filelock import FileLock, Timeout
 
 from core_tf.data.examples import Example
 from core_tf.data.options import ReadOptions
-from core_tf.encoders.config import BertConfig
+from core_tf.encoders.vocabulary import Vocabulary, read_tokens
 from core_tf.errors import UserError
 from core_tf.evaluation.decision import Decision
 from core_tf.files import PARTIAL_SUFFIX, read_json, remove, write_json, written_whole
+from core_tf.nn.config import BertConfig
 from core_tf.runs import tensors
-from core_tf.settings import Settings
-from core_tf.text.vocabulary import Vocabulary, read_tokens
+from core_tf.runs.settings import Settings
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from core_tf.compute import Compute
+from core_tf.compute.devices import Compute
 from core_tf.encoders.loading import rebuild
 from core_tf.errors import UserError
 from core_tf.models.network import Network, build_network

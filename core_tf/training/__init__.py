@@ -1,0 +1,1 @@
+"""Fits a model, and publishes it in a run folder."""

@@ -9,14 +9,15 @@ import tensorflow as tf
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 
-from core_tf.compute import Compute
+from core_tf.compute.devices import Compute
+from core_tf.compute.options import ComputeOptions
+from core_tf.inference.scorer import Scorer
 from core_tf.models.svm_fitting import fit_svms, word_counts
 from core_tf.models.word_scores import WordScores
 from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.loading import load_network
-from core_tf.serving.scorer import Scorer
-from core_tf.settings import ComputeOptions, Settings
+from core_tf.runs.settings import Settings
 from core_tf.training.feed import Tokenized
 from core_tf.training.validation import validation_record
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from core_tf.compute import Compute
-from core_tf.text.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, micro_batches
-from core_tf.text.sequence import JointSequence
+from core_tf.compute.devices import Compute
+from core_tf.inference.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, micro_batches
+from core_tf.models.sequence import JointSequence
 
 
 class Tokenized(NamedTuple):

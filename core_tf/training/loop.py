@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from core_tf.compute import Compute
+from core_tf.compute.devices import Compute
 from core_tf.errors import Stopped, UserError
 from core_tf.files import write_json
+from core_tf.inference.scorer import Scorer
 from core_tf.models.network import Network
 from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
-from core_tf.serving.scorer import Scorer
-from core_tf.settings import TrainingOptions
+from core_tf.runs.settings import TrainingOptions
 from core_tf.training.average import STEPS_BETWEEN_UPDATES, WeightAverage
 from core_tf.training.checkpoints import Checkpoints
 from core_tf.training.feed import Part, Tokenized, feed
@@ -26,7 +26,7 @@ from core_tf.training.optimizer import scheduled_rate
 from core_tf.training.plan import Plan
 from core_tf.training.step import Step
 from core_tf.training.stopping import deferring_signals
-from core_tf.training.validation import merit, validation_record
+from core_tf.training.validation import selection_score, validation_record
 
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_CHECKPOINTS = 600
@@ -49,8 +49,8 @@ class Progress:
 
     @property
     def validations_since_best(self) -> int:
-        merits = [merit(record) for record in self.history]
-        return len(merits) - 1 - merits.index(max(merits)) if merits else 0
+        scores = [selection_score(record) for record in self.history]
+        return len(scores) - 1 - scores.index(max(scores)) if scores else 0
 
 
 class Loop:
@@ -168,7 +168,7 @@ class Loop:
     def _keep_if_best(self, record: dict[str, float]) -> None:
         """Compares with the file, which after a kill can be newer than the checkpoint."""
         best = self._run.best_weights
-        if not best.exists() or merit(record) > merit(self._run.best_record()):
+        if not best.exists() or selection_score(record) > selection_score(self._run.best_record()):
             tensors.save(best, self._network.weights, record)
 
     def _validation_is_due(self) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import tensorflow as tf
 
 from core_tf.errors import UserError
-from core_tf.settings import TrainingOptions
+from core_tf.runs.settings import TrainingOptions
 
 _BETA_1, _BETA_2 = 0.9, 0.999
 _EMBEDDINGS = ("word_embeddings/", "position_embedding/", "type_embeddings/", "embeddings/layer_norm/")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from core_tf.settings import TrainingOptions
+from core_tf.runs.settings import TrainingOptions
 
 _DEFAULT_EPOCHS = 3
 _BATCHES_SORTED_TOGETHER = 50

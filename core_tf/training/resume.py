@@ -10,8 +10,9 @@ from typing import Any
 from core_tf.data.splits import Splits
 from core_tf.errors import UserError
 from core_tf.models import MODELS, families
+from core_tf.models.options import ModelOptions
 from core_tf.runs.folder import RunFolder
-from core_tf.settings import ModelOptions, Settings
+from core_tf.runs.settings import Settings
 
 log = logging.getLogger(__name__)
 _LENGTH = {"epochs", "min_steps", "max_steps", "policy_epochs"}

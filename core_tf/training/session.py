@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 import core_tf
-from core_tf.compute import Compute, explaining_failures
+from core_tf.compute.devices import Compute, explaining_failures
 from core_tf.data.examples import Example
 from core_tf.data.labels import count_labels, label_matrix
 from core_tf.data.splits import Splits
@@ -20,7 +20,7 @@ from core_tf.encoders.encoder import Encoder
 from core_tf.models import MODELS
 from core_tf.models.network import Network
 from core_tf.runs.folder import Manifest, RunFolder
-from core_tf.settings import Settings, TrainingOptions
+from core_tf.runs.settings import Settings, TrainingOptions
 from core_tf.training.feed import Tokenized
 from core_tf.training.loop import Loop
 from core_tf.training.resume import check_resumable
@@ -69,10 +69,10 @@ def train(splits: Splits, run: RunFolder, settings: Settings, compute: Compute |
 
 
 def tokenize(examples: Sequence[Example], network: Network, split: str) -> Tokenized:
-    room = network.sequence.room
-    ids, cut = network.tokenizer.encode([example.text for example in examples], keep=room)
+    most = network.sequence.max_text_tokens
+    ids, cut = network.tokenizer.encode([example.text for example in examples], keep=most)
     if cut:
-        log.info("%d of %d %s texts are truncated to %d tokens.", cut, len(ids), split, room)
+        log.info("%d of %d %s texts are truncated to %d tokens.", cut, len(ids), split, most)
     return Tokenized(ids, label_matrix(examples, network.labels))
 
 

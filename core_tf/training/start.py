@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
-from core_tf.compute import Compute
+from core_tf.compute.devices import Compute
 from core_tf.data.descriptions import describe
 from core_tf.data.examples import Example
 from core_tf.data.labels import count_labels, label_matrix
@@ -18,9 +17,10 @@ from core_tf.encoders.words import new_word_encoder
 from core_tf.errors import UserError
 from core_tf.models import MODELS
 from core_tf.models.network import Network, build_network
+from core_tf.nn.backend import keras
 from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
-from core_tf.settings import Settings
+from core_tf.runs.settings import Settings
 from core_tf.training.transfer import transfer_weights
 
 
@@ -32,14 +32,16 @@ def start_network(
     descriptions = []
     if "label_descriptions" in kind.flags and not run.has_checkpoint:
         descriptions = describe(labels, Path(options.label_descriptions) if options.label_descriptions else None)
-    tf.keras.utils.set_random_seed(settings.training.seed)
+    keras.utils.set_random_seed(settings.training.seed)
     with compute.building():
         if source := run if run.has_checkpoint else earlier:
             encoder = rebuild(with_dropout(source.encoder_config, options), source.vocabulary(), source.hub_folder)
         elif kind.family == "bert":
             encoder = load_pretrained(options)
         else:
-            encoder = new_word_encoder([example.text for example in examples], descriptions, options)
+            encoder = new_word_encoder(
+                [example.text for example in examples], descriptions, options, kind.family != "svm"
+            )
         _check_hub_graph(encoder, settings, compute)
         network = build_network(encoder, labels, options)
     if options.output_bias == "log_odds" and kind.family != "svm":

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from core_tf.compute import Compute
-from core_tf.encoders.dropout import seeded_dropout
+from core_tf.compute.devices import Compute
 from core_tf.models.network import Network
-from core_tf.settings import TrainingOptions
+from core_tf.nn.dropout import seeded_dropout
+from core_tf.runs.settings import TrainingOptions
 from core_tf.training.feed import Part, part_spec
 from core_tf.training.optimizer import LayerwiseAdam
 

@@ -7,16 +7,16 @@ import logging
 import numpy as np
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from core_tf.compute import Compute
+from core_tf.compute.devices import Compute
 from core_tf.files import write_json
+from core_tf.inference.scorer import Scorer
 from core_tf.models.network import Network
 from core_tf.models.svm_fitting import word_counts
 from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
-from core_tf.serving.scorer import Scorer
-from core_tf.settings import TrainingOptions
+from core_tf.runs.settings import TrainingOptions
 from core_tf.training.feed import Tokenized
-from core_tf.training.validation import cross_entropy, merit, validation_record
+from core_tf.training.validation import cross_entropy, selection_score, validation_record
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def fit_svm_model(
             **validation_record(scorer.verdicts(val.ids), val.targets, options.fit_threshold),
         }
         log.info("C = %g: validation micro-F1 %.4f.", c, record["val_micro_f1"])
-        if not run.best_weights.exists() or merit(record) > merit(run.best_record()):
+        if not run.best_weights.exists() or selection_score(record) > selection_score(run.best_record()):
             tensors.save(run.best_weights, network.weights, record)
         history.append(record)
         write_json(run.history, history)

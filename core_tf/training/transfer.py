@@ -8,9 +8,9 @@ import numpy as np
 
 from core_tf.encoders.encoder import WORD_EMBEDDINGS
 from core_tf.models.network import Network
+from core_tf.models.options import ModelOptions
 from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
-from core_tf.settings import ModelOptions
 
 log = logging.getLogger(__name__)
 

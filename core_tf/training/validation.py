@@ -33,6 +33,6 @@ def cross_entropy(logits: np.ndarray, truth: np.ndarray) -> float:
     return float((np.logaddexp(0, logits) - logits * truth).sum(axis=1).mean())
 
 
-def merit(record: Mapping[str, float]) -> tuple[float, float]:
+def selection_score(record: Mapping[str, float]) -> tuple[float, float]:
     """The loss breaks ties, since micro-F1 can stay at 0 for a while."""
     return record["val_micro_f1"], -record["val_loss"]

@@ -7,11 +7,13 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from core_tf.compute import Compute
+from core_tf.compute.devices import Compute
+from core_tf.compute.options import ComputeOptions
 from core_tf.encoders.loading import load_pretrained
+from core_tf.inference.scorer import Scorer
 from core_tf.models.network import Network
-from core_tf.serving.scorer import Scorer
-from core_tf.settings import ComputeOptions, ModelOptions, TrainingOptions
+from core_tf.models.options import ModelOptions
+from core_tf.runs.settings import TrainingOptions
 from core_tf.training.feed import Tokenized, feed
 from core_tf.training.step import Step
 from experiments.bench.contender import LABELS, MAX_LENGTH, RATE, WINDOW, Batches, Contender, head_weights, targets
@@ -32,7 +34,7 @@ class Product(Contender):
         return np.concatenate([self.scorer.scores(batch) for batch in batches])
 
     def trainer(self, batches: Batches) -> Callable[[], None]:
-        ids, _ = self.network.tokenizer.encode(sum(batches, []), self.network.sequence.room)
+        ids, _ = self.network.tokenizer.encode(sum(batches, []), self.network.sequence.max_text_tokens)
         step = Step(self.network, TrainingOptions(), self.compute)
         data, rows = Tokenized(ids, targets(len(ids))), np.arange(len(ids)).reshape(len(batches), -1)
 
@@ -44,7 +46,7 @@ class Product(Contender):
         return run
 
     def token_ids(self, texts: list[str]) -> list[list[int]]:
-        return [row.tolist() for row in self.network.tokenizer.encode(texts, self.network.sequence.room)[0]]
+        return [row.tolist() for row in self.network.tokenizer.encode(texts, self.network.sequence.max_text_tokens)[0]]
 
     def states(self, texts: list[str]) -> np.ndarray:
         ids = tf.ragged.constant(self.token_ids(texts), tf.int32)

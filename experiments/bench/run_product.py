@@ -1,8 +1,8 @@
-from core_tf.runtime import prepare_tensorflow
+from core_tf.cli.process import configure_process
 from experiments.bench.contender import serve
 
 if __name__ == "__main__":
-    prepare_tensorflow()
+    configure_process()
     from experiments.bench.product import Product
 
     serve(Product)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from core_tf.cli import common
-from core_tf.serving.explanation import explain
+from core_tf.inference.explanation import explain
 
 
 def attention_on(text: str, run_dir: Path) -> tuple[list[tuple[str, float]], list[str]]:

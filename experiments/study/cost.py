@@ -11,7 +11,8 @@ import numpy as np
 
 from core_tf.encoders import hugging_face
 from core_tf.models import MODELS
-from core_tf.settings import ModelOptions, Settings
+from core_tf.models.options import ModelOptions
+from core_tf.runs.settings import Settings
 from core_tf.training.plan import Plan
 from experiments.study.results import Job
 

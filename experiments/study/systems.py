@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from core_tf.cli import flags, train
+from core_tf import flags
+from core_tf.cli import train
 from core_tf.errors import UserError
 from core_tf.models import MODELS, families
-from core_tf.settings import ModelOptions
+from core_tf.models.options import ModelOptions
 from experiments import paper
 
 _EXPERIMENTS = Path(__file__).parent.parent

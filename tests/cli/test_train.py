@@ -84,8 +84,8 @@ def test_an_unknown_encoder_gets_one_message(tmp_path):
 
 
 def test_a_card_that_tensorflow_cannot_see_draws_a_loud_warning(tmp_path, monkeypatch, caplog):
-    from core_tf.compute import Compute
-    from core_tf.settings import ComputeOptions
+    from core_tf.compute.devices import Compute
+    from core_tf.compute.options import ComputeOptions
 
     (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: Tesla P40'\n")
     (tmp_path / "nvidia-smi").chmod(0o755)

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from core_tf.encoders.encoder import named_weights
 from core_tf.encoders.loading import load_pretrained
+from core_tf.models.options import ModelOptions
 from core_tf.runs import tensors
-from core_tf.settings import ModelOptions
 from experiments.to_hub_format import convert
 from tests.support import SMALL, TEXTS, TICKETS, TINY, cli, score_matrix, serving, write_texts
 

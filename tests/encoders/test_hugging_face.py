@@ -8,7 +8,7 @@ from safetensors.numpy import load_file, save_file
 
 from core_tf.encoders.loading import load_pretrained
 from core_tf.errors import UserError
-from core_tf.settings import ModelOptions
+from core_tf.models.options import ModelOptions
 from tests.support import network
 
 INPUTS = {

@@ -5,7 +5,7 @@ from sklearn import metrics as sk
 from core_tf.data.examples import Example
 from core_tf.evaluation.decision import Decision
 from core_tf.evaluation.metrics import decision_metrics, ranking_metrics
-from core_tf.evaluation.summary import summarise
+from core_tf.reporting.summary import summarise
 
 HALF = Decision.shared(0.5, 3)
 

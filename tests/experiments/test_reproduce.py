@@ -2,7 +2,8 @@ import subprocess
 
 import pytest
 
-from core_tf.cli import flags, train
+from core_tf import flags
+from core_tf.cli import train
 from experiments import paper, preflight, reproduce
 from tests.support import ROOT, SMALL, cli
 

@@ -3,7 +3,7 @@ import importlib
 
 import pytest
 
-from core_tf.settings import Settings
+from core_tf.runs.settings import Settings
 from experiments import paper
 from experiments.study import workers
 from experiments.study.systems import choose_systems

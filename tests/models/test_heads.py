@@ -10,8 +10,8 @@ from core_tf.models.bert_mean import BertMean
 from core_tf.models.bert_peak import BertPeak
 from core_tf.models.core import Core
 from core_tf.models.core_peak import CorePeak
-from core_tf.settings import ModelOptions
-from core_tf.text.sequence import JointSequence
+from core_tf.models.options import ModelOptions
+from core_tf.models.sequence import JointSequence
 
 LABELS, HIDDEN, WINDOW, LENGTHS = 5, 8, 10, [12, 3, 1]
 

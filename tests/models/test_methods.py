@@ -10,9 +10,10 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.multioutput import ClassifierChain
 from sklearn.svm import LinearSVC
 
-from core_tf.encoders.dropout import seeded_dropout
-from core_tf.models.lstm import BiLstm
 from core_tf.models.svm_fitting import word_counts
+from core_tf.nn.backend import keras
+from core_tf.nn.dropout import seeded_dropout
+from core_tf.nn.lstm import BiLstm
 from tests.support import network
 
 IDS, LENGTHS = tf.constant([[5, 6, 7, 8, 9], [9, 4, 0, 0, 0]]), tf.constant([5, 2])
@@ -82,7 +83,7 @@ def test_the_powerset_gives_only_sets_that_it_saw():
 def test_the_fused_lstm_is_kerass_and_its_own_single_step():
     inputs, layer = tf.random.stateless_normal([2, 5, 3], [0, 0]), BiLstm(4, "lstm")
     states = layer(inputs, LENGTHS)
-    reference = tf.keras.layers.Bidirectional(tf.keras.layers.LSTM(4, return_sequences=True))
+    reference = keras.layers.Bidirectional(keras.layers.LSTM(4, return_sequences=True))
     reference.build(inputs.shape)
     parts = [part for half in (layer.forward, layer.backward) for part in (half.kernel[:3], half.kernel[3:], half.bias)]
     kerass_gates = np.arange(16).reshape(4, 4)[[0, 2, 1, 3]].ravel()
@@ -149,7 +150,7 @@ def test_a_decoder_stops_at_the_most_labels():
 
 def test_the_policy_gradient_raises_the_reward():
     net, truth = randomised("seq2set", scale=0.7, recurrent_layers=1), np.array([[1, 0, 1], [0, 1, 0]], np.float32)
-    weights, optimizer = list(net.weights.values()), tf.keras.optimizers.Adam(0.005)
+    weights, optimizer = list(net.weights.values()), keras.optimizers.Adam(0.005)
 
     def expected_f1():
         orders, log_probabilities = every_sequence(net.head, net.head.encode(encoded(net), training=False))

@@ -3,13 +3,13 @@ import pytest
 import tensorflow as tf
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from core_tf.compute import Compute
+from core_tf.compute.devices import Compute
+from core_tf.compute.options import ComputeOptions
+from core_tf.inference.explanation import explain
+from core_tf.inference.scorer import Scorer
 from core_tf.models.svm_fitting import word_counts
 from core_tf.models.word_scores import WordScores
 from core_tf.runs.folder import RunFolder
-from core_tf.serving.explanation import explain
-from core_tf.serving.scorer import Scorer
-from core_tf.settings import ComputeOptions
 from core_tf.training import blend
 from tests.support import TEXTS, cli, network, score_matrix, write_texts
 

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from core_tf.compute import Compute
+from core_tf.compute.devices import Compute
+from core_tf.compute.options import ComputeOptions
 from core_tf.errors import Stopped
+from core_tf.nn.backend import keras
 from core_tf.runs.folder import RunFolder
-from core_tf.settings import ComputeOptions, TrainingOptions
+from core_tf.runs.settings import TrainingOptions
 from core_tf.training import loop, validation
 from core_tf.training.feed import Tokenized
 from tests.support import SMALL, TICKETS, cli, network
@@ -43,7 +45,7 @@ def test_the_average_is_what_is_kept_and_does_not_disturb_training(tmp_path):
     from core_tf.runs import tensors
 
     for name, averaged in (("latest", False), ("average", True)):
-        tf.keras.utils.set_random_seed(0)
+        keras.utils.set_random_seed(0)
         options = {"max_steps": 60, "validation_steps": 30, "learning_rate": 1e-4, "average_weights": averaged}
         make_loop(tmp_path / name, **options).run()
     latest, average = (

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from core_tf.errors import UserError
-from core_tf.settings import TrainingOptions
+from core_tf.runs.settings import TrainingOptions
 from core_tf.training.optimizer import LayerwiseAdam, rate_factor, scheduled_rate
 
 OPTIONS = TrainingOptions()

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from core_tf.settings import TrainingOptions
+from core_tf.runs.settings import TrainingOptions
 from core_tf.training.feed import Tokenized
 from core_tf.training.plan import Plan
 

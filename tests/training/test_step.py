@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from core_tf.compute import Compute
-from core_tf.serving.scorer import Scorer
-from core_tf.settings import ComputeOptions, TrainingOptions
-from core_tf.text.batches import micro_batches
+from core_tf.compute.devices import Compute
+from core_tf.compute.options import ComputeOptions
+from core_tf.inference.batches import micro_batches
+from core_tf.inference.scorer import Scorer
+from core_tf.nn.backend import keras
+from core_tf.runs.settings import TrainingOptions
 from core_tf.training.feed import Tokenized, feed
 from core_tf.training.step import Step
 from tests.support import network
@@ -19,7 +21,7 @@ class Rig:
     def __init__(self, replicas=1, model=NO_DROPOUT, **options):
         strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]) if replicas == 2 else tf.distribute.get_strategy()
         self.compute = Compute(ComputeOptions(**options), strategy)
-        tf.keras.utils.set_random_seed(0)
+        keras.utils.set_random_seed(0)
         self.network = network(compute=self.compute, **model)
         self.step = Step(self.network, TrainingOptions(clip_norm=0.5), self.compute)
         self.data = Tokenized(self.network.tokenizer.encode(TEXTS, 20)[0], TARGETS)
@@ -100,6 +102,6 @@ def test_xla_follows_the_plain_graph_with_few_shapes(one):
     rig = Rig(xla=True, model={**NO_DROPOUT, "max_length": 100, "attention_dropout": 1e-9}, micro_batch_tokens=256)
     np.testing.assert_allclose(rig.gradient(range(9)), one.gradient(range(9)), atol=1e-5)
     np.testing.assert_allclose(rig.scores(), one.scores(), atol=1e-5)
-    texts = [np.zeros(length) for length in range(rig.network.sequence.room + 1)]
+    texts = [np.zeros(length) for length in range(rig.network.sequence.max_text_tokens + 1)]
     batches = micro_batches(texts, range(len(texts)), rig.network.sequence, rig.compute, 8)
     assert len({batch.text_ids.shape for batch in batches}) == 4

@@ -3,8 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from core_tf.encoders import ops
-from core_tf.encoders.dropout import dropout_mask, seeded_dropout
+from core_tf.nn import ops
+from core_tf.nn.dropout import dropout_mask, seeded_dropout
 
 
 def assert_same_with_gradients(fast, plain, *shapes):
@@ -36,7 +36,7 @@ def test_layer_norm():
 def test_attention_with_dropout():
     mask, bias = tf.nn.dropout(tf.ones([2, 3, 5, 5]), 0.3), tf.constant([0, 0, 0, 0, -1e4])
     assert_same_with_gradients(
-        lambda q, k, v: ops.attention_with_dropout(q, k, v, bias, lambda _: mask),
+        lambda q, k, v: ops.attention_with_dropout(q, k, v, key_bias=bias, mask_for=lambda _: mask),
         lambda q, k, v: (tf.nn.softmax(tf.matmul(q, k, transpose_b=True) / 2 + bias) * mask) @ v,
         *[(2, 3, 5, 4)] * 3,
     )

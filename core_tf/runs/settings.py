@@ -9,46 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from core_tf.compute.options import ComputeOptions
 from core_tf.errors import UserError
-from core_tf.models import MODELS, families
+from core_tf.models import families
+from core_tf.models.options import ModelOptions
 from core_tf.options import Options, option
-
-
-@dataclass(frozen=True)
-class ModelOptions(Options):
-    """Model"""
-
-    model: str = option("core", "The classifier. Those without BERT have defaults of their own.", choices=tuple(MODELS))
-    encoder: str = option(
-        "google-bert/bert-base-uncased", "A BERT: a TF-Hub handle or folder, or a Hugging Face name or folder."
-    )
-    tuned_encoder: bool = option(
-        False, "Load a Hub BERT's weights into the faster encoder that Hugging Face weights always use."
-    )
-    max_length: int = option(320, "Tokens in a sequence, label tokens included.", at_least=4)
-    attention: str = option("conv1d", "CORE's form of Eq. 2 to 4.", choices=("conv1d", "shared", "conv2d"))
-    window: int = option(10, "Width of the convolution in CORE and LEAM.", at_least=1)
-    output_bias: str = option("log_odds", "How the output bias starts.", choices=("log_odds", "zero"))
-    dropout: float = option(0.1, "Dropout on the pooled vector.", at_least=0, below=1)
-    encoder_dropout: float | None = option(
-        None, "Dropout on the encoder's states, if not the encoder's own.", at_least=0, below=1
-    )
-    attention_dropout: float | None = option(
-        None, "Dropout on the encoder's attention, if not the encoder's own.", at_least=0, below=1
-    )
-    word_vectors: Path | None = option(None, "Word-level networks: a GloVe or word2vec text file to start from.")
-    embedding_size: int = option(300, "Word-level networks: the vectors' width, without --word_vectors.", at_least=1)
-    vocabulary_size: int = option(50_000, "Models without BERT: keep this many most frequent words.", at_least=1)
-    label_descriptions: Path | None = option(None, "LEAM and LSAN: a JSON object from label names to a few words.")
-    filters: int = option(100, "CNN and CNN-RNN: filters of each width.", at_least=1)
-    hidden_size: int = option(256, "Units of an LSTM, in each direction; SGM's decoder has twice as many.", at_least=1)
-    recurrent_layers: int = option(2, "SGM and Seq2Set: layers of the encoder, and of the decoder.", at_least=1)
-    global_embedding: bool = option(False, "SGM and Seq2Set: feed back a mix of the likely labels.")
-    beam_size: int = option(5, "Label decoders: sequences that the search keeps.", at_least=1, at_most=1000)
-    max_labels: int = option(20, "Label decoders: the most labels for one text.", at_least=1)
-    negative_share: float = option(
-        1.0, "BERT_onelab: train on this share of the false labels, drawn at each step.", above=0, at_most=1
-    )
 
 
 @dataclass(frozen=True)
@@ -96,21 +61,6 @@ class TrainingOptions(Options):
         super().__post_init__()
         if not self.svm_c or not all(re.fullmatch(r"\d*\.?\d+(e-?\d\d?)?", c) and float(c) for c in self.svm_c):
             raise UserError(f"--svm_c={','.join(self.svm_c)} must be numbers above 0, separated by commas.")
-
-
-@dataclass(frozen=True)
-class ComputeOptions(Options):
-    """Hardware"""
-
-    precision: str = option(
-        "float32",
-        "float16 suits a V100; auto takes the fastest that the hardware has.",
-        choices=("float32", "float16", "bfloat16", "auto"),
-    )
-    xla: bool = option(False, "Compile with XLA, once for each multiple of 32 tokens.")
-    micro_batch_tokens: int | None = option(
-        None, "Tokens that a device takes at once; larger batches accumulate. 1024 on a CPU, 4096 on a GPU.", at_least=1
-    )
 
 
 @dataclass(frozen=True)

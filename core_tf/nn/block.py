@@ -4,14 +4,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from core_tf.encoders import ops
-from core_tf.encoders.config import BertConfig
-from core_tf.encoders.dropout import dropout_mask
+from core_tf.nn import ops
+from core_tf.nn.backend import keras
+from core_tf.nn.config import BertConfig
+from core_tf.nn.dropout import dropout_mask
 
 _MASKED = -1e4  # Finite in float16, and its exponential is zero in float32.
 
 
-class TransformerBlock(tf.keras.layers.Layer):
+class TransformerBlock(keras.layers.Layer):
     """Stands in for Model Garden's `TransformerEncoderBlock`: the same weight names and results, faster.
 
     Takes states `[batch, length, hidden]` and a mask `[batch, length, length]` whose rows are all alike.
@@ -52,7 +53,11 @@ class TransformerBlock(tf.keras.layers.Layer):
         key_bias = (1 - mask[:, None, :1, :]) * _MASKED
         if training and rate:
             context = ops.attention_with_dropout(
-                query, key, value, key_bias, lambda weights: dropout_mask(weights, rate, group="attention")
+                query,
+                key,
+                value,
+                key_bias=key_bias,
+                mask_for=lambda weights: dropout_mask(weights, rate, group="attention"),
             )
         else:
             context = tf.matmul(ops.attention_weights(query, key, key_bias), value)

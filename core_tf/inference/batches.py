@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from core_tf.compute import Compute
-from core_tf.text.sequence import JointSequence
+from core_tf.compute.devices import Compute
+from core_tf.models.sequence import JointSequence
 
 _XLA_LENGTH_STEP = 32
 FILLER = -1

@@ -1,4 +1,4 @@
-"""Process-wide choices that must be made before TensorFlow is imported."""
+"""Process-wide choices that the command line makes before TensorFlow is imported. The library makes none."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import warnings
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
-def prepare_tensorflow() -> None:
+def configure_process() -> None:
     """Sets fast, quiet defaults. An environment variable that is already set wins."""
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Off by default on AMD, where it also pays.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from core_tf.text.tokenizer import Tokenizer
-from core_tf.text.vocabulary import Vocabulary
-from core_tf.text.words import word_spans
+from core_tf.encoders.tokenizer import Tokenizer
+from core_tf.encoders.vocabulary import Vocabulary
+from core_tf.encoders.word_spans import word_spans
 
 # From Hugging Face's tokenizer for the uncased vocabulary.
 REFERENCE = {

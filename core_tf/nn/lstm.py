@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import tensorflow as tf
 
+from core_tf.nn.backend import keras
+
 State = tuple[tf.Tensor, tf.Tensor]  # The output and the cell.
 
 
-class Lstm(tf.keras.layers.Layer):
+class Lstm(keras.layers.Layer):
     def __init__(self, units: int, name: str) -> None:
         super().__init__(name=name, dtype=tf.float32)
         self.units = units
@@ -44,7 +46,7 @@ class Lstm(tf.keras.layers.Layer):
         return tf.sigmoid(let_out) * tf.tanh(cell), cell
 
 
-class BiLstm(tf.keras.layers.Layer):
+class BiLstm(keras.layers.Layer):
     """`[batch, length, width]` to `[batch, length, 2 × units]`. A row's padding does not reach its other states."""
 
     def __init__(self, units: int, name: str) -> None:

@@ -3,10 +3,10 @@ from __future__ import annotations
 import numpy as np
 import tensorflow as tf
 
+from core_tf.encoders.encoder import INPUT_NAMES
+from core_tf.encoders.vocabulary import Vocabulary
 from core_tf.errors import UserError
-from core_tf.text.vocabulary import Vocabulary
 
-INPUT_NAMES = ("input_word_ids", "input_mask", "input_type_ids")
 _NO_LABEL_TOKENS = "--model=bert_mean needs no label tokens and takes any number of labels."
 
 
@@ -39,8 +39,8 @@ class JointSequence:
         self._cls, self._pad, sep = map(vocabulary.id_of, ("[CLS]", "[PAD]", "[SEP]"))
         self._tail = [sep, *self.label_ids[: 1 if one_label else None], sep] if label_count else [sep]
         self.overhead = 1 + len(self._tail)
-        self.room = max_length - self.overhead
-        if self.room < 1:
+        self.max_text_tokens = max_length - self.overhead
+        if self.max_text_tokens < 1:
             raise UserError(
                 f"{label_count} labels leave no position for the text in --max_length={max_length}. "
                 f"Raise it well above {self.overhead}, if the encoder allows. {_NO_LABEL_TOKENS}"
@@ -49,7 +49,7 @@ class JointSequence:
     def join(self, text_ids: tf.Tensor, lengths: tf.Tensor, labels: tf.Tensor | None = None) -> dict[str, tf.Tensor]:
         """Encoder inputs, `overhead` wider than `text_ids`, whose rows hold `lengths` pieces and padding."""
         if self.fixed_length:
-            text_ids = tf.pad(text_ids, [[0, 0], [0, self.room - tf.shape(text_ids)[1]]])
+            text_ids = tf.pad(text_ids, [[0, 0], [0, self.max_text_tokens - tf.shape(text_ids)[1]]])
         ids = tf.pad(text_ids, [[0, 0], [1, len(self._tail)]], constant_values=self._cls)
         into_tail = tf.range(tf.shape(ids)[1])[None] - lengths[:, None] - 1
         tail = tf.gather([*self._tail, self._pad], tf.clip_by_value(into_tail, 0, len(self._tail)))
@@ -62,24 +62,24 @@ class JointSequence:
     @property
     def stride(self) -> int:
         """Windows overlap by a quarter, so that a phrase cut by one is whole in the next."""
-        return self.room - self.room // 4
+        return self.max_text_tokens - self.max_text_tokens // 4
 
     def span(self, windows: int) -> int:
         """How many pieces that many windows cover."""
-        return self.room + (windows - 1) * self.stride
+        return self.max_text_tokens + (windows - 1) * self.stride
 
     def windows(self, ids: np.ndarray) -> list[np.ndarray]:
         """Covers all of `ids`. The last window ends with the text, so each one is full."""
-        last = max(len(ids) - self.room, 0)
-        return [ids[start : start + self.room] for start in [*range(0, last, self.stride), last]]
+        last = max(len(ids) - self.max_text_tokens, 0)
+        return [ids[start : start + self.max_text_tokens] for start in [*range(0, last, self.stride), last]]
 
     def windows_in_graph(self, ids: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         """`windows` for a batch: all the windows, and the row that each belongs to."""
-        last = tf.maximum(ids.row_lengths() - self.room, 0)
+        last = tf.maximum(ids.row_lengths() - self.max_text_tokens, 0)
         starts = tf.minimum(tf.ragged.range(0, last + self.stride, self.stride), last[:, None])
         owners = starts.value_rowids()
         first = tf.gather(ids.row_starts(), owners) + starts.values
-        end = tf.minimum(first + self.room, tf.gather(ids.row_limits(), owners))
+        end = tf.minimum(first + self.max_text_tokens, tf.gather(ids.row_limits(), owners))
         return tf.gather(ids.values, tf.ragged.range(first, end)), owners
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import tensorflow as tf
 from scipy.special import expit
 
-from core_tf.compute import Compute
-from core_tf.encoders.ops import fused_layer_norm
+from core_tf.compute.devices import Compute
+from core_tf.inference.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, micro_batches
 from core_tf.models.head import Tensors
 from core_tf.models.network import Network
-from core_tf.text.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, micro_batches
+from core_tf.nn.ops import fused_layer_norm
 
 
 class Scorer:
@@ -81,7 +81,7 @@ class Scorer:
 
     def _forward(self, names: tuple[str, ...]) -> Callable[[MicroBatch], Tensors]:
         def chosen(batch: MicroBatch) -> Tensors:
-            with fused_layer_norm(self._compute.precision == "float32" and not self._compute.gpus):
+            with fused_layer_norm(not (self._compute.gpus or self._compute.xla)):
                 outputs = self.network(batch.text_ids, batch.lengths)
             return {name: outputs[name] for name in names}
 

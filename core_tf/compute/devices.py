@@ -15,8 +15,9 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
+from core_tf.compute.options import ComputeOptions
 from core_tf.errors import UserError
-from core_tf.settings import ComputeOptions
+from core_tf.nn.backend import keras
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -39,7 +40,7 @@ class Compute:
         # 1024 tokens keep a CPU's products in its cache; 4096 of BERT-base's fit a 16 GB card.
         self.micro_batch_tokens = options.micro_batch_tokens or (4096 if self.gpus else 1024)
         # A second micro-batch fills the cores that one leaves idle between its small ops.
-        self.lanes = 2 if self.replicas == 1 and not self.gpus else 1
+        self.concurrent_batches = 2 if self.replicas == 1 and not self.gpus else 1
 
     def describe(self) -> str:
         cards = [tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name) for gpu in self.gpus]
@@ -61,14 +62,14 @@ class Compute:
     @contextmanager
     def building(self) -> Iterator[None]:
         """Layers made in this block have the chosen precision, and a copy of their weights on each device."""
-        before = tf.keras.mixed_precision.global_policy()
+        before = keras.mixed_precision.global_policy()
         mixed = self.precision != "float32"
-        tf.keras.mixed_precision.set_global_policy(f"mixed_{self.precision}" if mixed else "float32")
+        keras.mixed_precision.set_global_policy(f"mixed_{self.precision}" if mixed else "float32")
         try:
             with self.strategy.scope():
                 yield
         finally:
-            tf.keras.mixed_precision.set_global_policy(before)
+            keras.mixed_precision.set_global_policy(before)
 
     def on_own_rows(self, function: Callable[..., Any], rows: Any, *whole: Any) -> Any:
         """Calls `function` on each replica, with its equal part of the tensors in `rows`."""
@@ -96,15 +97,15 @@ class Compute:
         return self.strategy.gather(parts, axis=0).numpy().tolist()
 
     def map(self, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-        """Results in order, from up to `lanes` calls at a time."""
-        if self.lanes == 1:
+        """Results in order, from up to `concurrent_batches` calls at a time."""
+        if self.concurrent_batches == 1:
             yield from map(function, items)
             return
-        with ThreadPoolExecutor(self.lanes) as pool:
+        with ThreadPoolExecutor(self.concurrent_batches) as pool:
             running: deque[Future[U]] = deque()
             for item in items:
                 running.append(pool.submit(function, item))
-                if len(running) > self.lanes:
+                if len(running) > self.concurrent_batches:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()

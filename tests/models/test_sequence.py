@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from core_tf.errors import UserError
-from core_tf.text.sequence import JointSequence, label_positions, text_mask
+from core_tf.models.sequence import JointSequence, label_positions, text_mask
 
 
 def test_t1_103_labels_get_distinct_unused_tokens(vocabulary):
@@ -17,7 +17,7 @@ def test_layout(vocabulary, seed):
     random = np.random.default_rng(seed)
     labels = int(random.integers(0, 6))
     sequence = JointSequence(vocabulary, labels, 24, fixed_length=bool(seed % 2))
-    texts = [random.integers(1000, 2000, random.integers(0, sequence.room + 1)).tolist() for _ in range(4)]
+    texts = [random.integers(1000, 2000, random.integers(0, sequence.max_text_tokens + 1)).tolist() for _ in range(4)]
     ragged = tf.ragged.constant(texts, tf.int32, ragged_rank=1)
     inputs = sequence.join(ragged.to_tensor(), tf.cast(ragged.row_lengths(), tf.int32))
     width = 24 if seed % 2 else max(map(len, texts)) + sequence.overhead

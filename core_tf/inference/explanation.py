@@ -10,10 +10,10 @@ import numpy as np
 from scipy.special import expit
 
 from core_tf import limits
-from core_tf.text.words import word_spans
+from core_tf.encoders.word_spans import word_spans
 
 if TYPE_CHECKING:
-    from core_tf.serving.scorer import Scorer
+    from core_tf.inference.scorer import Scorer
 
 
 @dataclass(frozen=True)

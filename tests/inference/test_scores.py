@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from tensorflow.python.eager import context
 
-from core_tf.compute import Compute
-from core_tf.serving.explanation import explain
-from core_tf.serving.scorer import Scorer
-from core_tf.settings import ComputeOptions
+from core_tf.compute.devices import Compute
+from core_tf.compute.options import ComputeOptions
+from core_tf.inference.explanation import explain
+from core_tf.inference.scorer import Scorer
 from tests.support import TEXTS, network
 
 MODELS = ("core", "core_peak", "bert", "bert_mean", "bert_peak", "leam_bert")

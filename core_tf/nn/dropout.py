@@ -10,6 +10,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from core_tf.nn.backend import keras
+
 _ALIGNMENT = 32  # TensorFlow slices without copying when a slice starts on a 64-byte boundary.
 _OFFSETS = 2048
 
@@ -64,7 +66,7 @@ def next_seed() -> tf.Tensor:
     return masks.next_seed() if masks else tf.random.uniform([2], maxval=2**62, dtype=tf.int64)
 
 
-class SeededDropout(tf.keras.layers.Layer):
+class SeededDropout(keras.layers.Layer):
     def __init__(self, rate: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.rate = rate

@@ -8,8 +8,8 @@ import tensorflow as tf
 import tensorflow_text as text_ops
 
 from core_tf import limits
-from core_tf.text.vocabulary import Vocabulary
-from core_tf.text.words import CHINESE_RANGES
+from core_tf.encoders.vocabulary import Vocabulary
+from core_tf.encoders.word_spans import CHINESE_RANGES
 
 _CHINESE = "".join(rf"\x{{{first:X}}}-\x{{{last:X}}}" for first, last in CHINESE_RANGES)
 _LONGEST_WORD = 100

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from core_tf.compute import Compute, explaining_failures
+from core_tf.compute.devices import Compute, explaining_failures
+from core_tf.compute.options import ComputeOptions
 from core_tf.evaluation.decision import Decision
 from core_tf.files import written_whole
 from core_tf.models.head import Tensors
 from core_tf.models.network import Network
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.loading import load_network
-from core_tf.settings import ComputeOptions
 
 
 def export(run: RunFolder, export_dir: Path, windows: int = 1) -> Path:

@@ -1,0 +1,1 @@
+"""The devices of a process, and how work is divided among them."""

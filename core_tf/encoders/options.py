@@ -1,0 +1,29 @@
+"""The flags that choose and shape an encoder."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from core_tf.options import Options, option
+
+
+@dataclass(frozen=True)
+class EncoderOptions(Options):
+    """Encoder"""
+
+    encoder: str = option(
+        "google-bert/bert-base-uncased", "A BERT: a TF-Hub handle or folder, or a Hugging Face name or folder."
+    )
+    tuned_encoder: bool = option(
+        False, "Load a Hub BERT's weights into the faster encoder that Hugging Face weights always use."
+    )
+    encoder_dropout: float | None = option(
+        None, "Dropout on the encoder's states, if not the encoder's own.", at_least=0, below=1
+    )
+    attention_dropout: float | None = option(
+        None, "Dropout on the encoder's attention, if not the encoder's own.", at_least=0, below=1
+    )
+    word_vectors: Path | None = option(None, "Word-level networks: a GloVe or word2vec text file to start from.")
+    embedding_size: int = option(300, "Word-level networks: the vectors' width, without --word_vectors.", at_least=1)
+    vocabulary_size: int = option(50_000, "Models without BERT: keep this many most frequent words.", at_least=1)

@@ -1,0 +1,1 @@
+"""From a published model and texts to scores, labels and explanations."""

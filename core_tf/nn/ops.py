@@ -1,0 +1,123 @@
+"""The arithmetic of a transformer block, in the forms that TensorFlow runs fastest.
+
+Prediction uses oneDNN's fused kernels. Training cannot, since it keeps what a fused kernel throws away, so it has
+hand-derived gradients that make fewer passes over memory.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import tensorflow as tf
+from tensorflow.python.framework import kernels, op_def_library
+
+from core_tf.nn.gradients import with_gradient
+
+LAYER_NORM_EPSILON = 1e-12
+_ONEDNN_LAYER_NORM = "_MklLayerNorm"
+_fusing: ContextVar[bool] = ContextVar("fusing", default=False)
+
+
+@contextmanager
+def fused_layer_norm(enabled: bool) -> Iterator[None]:
+    """Makes `layer_norm` use oneDNN's kernel, if this TensorFlow has it, in the graph that the block traces.
+
+    Only for a graph that runs on this process's CPU, without XLA: nothing else has the kernel.
+    """
+    token = _fusing.set(enabled and _has_onednn_layer_norm())
+    try:
+        yield
+    finally:
+        _fusing.reset(token)
+
+
+def softmax(scores: tf.Tensor) -> tf.Tensor:
+    """Normalises the last axis, as a matrix: oneDNN's kernel for two axes is twice as fast as its kernel for four."""
+    shape = tf.shape(scores)
+    return tf.reshape(tf.nn.softmax(tf.reshape(scores, [-1, shape[-1]])), shape)
+
+
+def attention_weights(query: tf.Tensor, key: tf.Tensor, key_bias: tf.Tensor) -> tf.Tensor:
+    """Computes each query's weights over the keys, `[batch, heads, length, length]`."""
+    return softmax(tf.matmul(query, key, transpose_b=True) * query.shape[-1] ** -0.5 + key_bias)
+
+
+@with_gradient
+def attention_with_dropout(
+    query: tf.Tensor,
+    key: tf.Tensor,
+    value: tf.Tensor,
+    *,
+    key_bias: tf.Tensor,
+    mask_for: Callable[[tf.Tensor], tf.Tensor],
+) -> tuple[tf.Tensor, Callable]:
+    """Attends with dropped weights. `query`, `key`, `value` and the result are `[batch, heads, length, head_dim]`."""
+    weights = attention_weights(query, key, key_bias)
+    mask = mask_for(weights)
+    kept = weights * mask
+    context = tf.matmul(kept, value)
+
+    def backward(upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        # The softmax gradient's sum over keys equals this much shorter sum over features.
+        expected = tf.reduce_sum(upstream * context, -1, keepdims=True)
+        d_scores = (tf.matmul(upstream, value, transpose_b=True) * mask - expected) * weights
+        scale = query.shape[-1] ** -0.5
+        return (
+            tf.matmul(d_scores, key) * scale,
+            tf.matmul(d_scores, query, transpose_a=True) * scale,
+            tf.matmul(kept, upstream, transpose_a=True),
+        )
+
+    return context, backward
+
+
+@with_gradient
+def gelu_for_training(x: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+    """Computes the exact GELU of each element."""
+    scaled = x * math.sqrt(0.5)
+    cdf = tf.math.erf(scaled) * 0.5 + 0.5
+
+    def backward(upstream: tf.Tensor) -> tf.Tensor:
+        return (tf.exp(-0.5 * math.log(math.pi) - tf.square(scaled)) * scaled + cdf) * upstream
+
+    return x * cdf, backward
+
+
+@with_gradient
+def layer_norm_for_training(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+    """Normalises each row of `x`, `[tokens, hidden]`, then scales and shifts it."""
+    normal, inverse_std = _normalised(x)
+
+    def backward(upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        product = upstream * normal
+        mean_weights = gamma[:, None] / gamma.shape[0]
+        d_x = upstream * gamma - tf.matmul(upstream, mean_weights) - normal * tf.matmul(product, mean_weights)
+        return d_x * inverse_std, tf.reduce_sum(product, 0), tf.reduce_sum(upstream, 0)
+
+    return tf.nn.bias_add(normal * gamma, beta), backward
+
+
+def layer_norm(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tf.Tensor:
+    """Computes `layer_norm_for_training`'s result for prediction, from float32 tensors."""
+    if not _fusing.get():
+        return tf.nn.bias_add(_normalised(x)[0] * gamma, beta)
+    # The kernel is named outright. Grappler only reaches it from a batch norm, and one that it fails to rewrite
+    # corrupts the heap when two calls overlap.
+    return op_def_library.apply_op(
+        _ONEDNN_LAYER_NORM, "layer_norm", x=x, scale=gamma, offset=beta, epsilon=LAYER_NORM_EPSILON
+    )
+
+
+@functools.cache
+def _has_onednn_layer_norm() -> bool:
+    return bool(kernels.get_registered_kernels_for_op(_ONEDNN_LAYER_NORM).kernel)
+
+
+def _normalised(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    centred = x - tf.reduce_mean(x, -1, keepdims=True)
+    inverse_std = tf.math.rsqrt(tf.reduce_mean(tf.square(centred), -1, keepdims=True) + LAYER_NORM_EPSILON)
+    return centred * inverse_std, inverse_std
