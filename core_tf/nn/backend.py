@@ -6,4 +6,6 @@ import tensorflow as tf
 if tf.__version__.startswith("2.15."):
     keras = tf.keras
 else:
-    pass
+    import tf_keras
+
+    keras = tf_keras
