@@ -35,11 +35,11 @@ def convert(name: str, output: Path) -> None:
     from official.nlp.configs import encoders
     from official.nlp.tools import export_tfhub_lib
 
-    from core_tf.encoders import hugging_face
+    from core_tf.encoders import download, hugging_face
     from core_tf.encoders.encoder import load_weights
     from core_tf.nn.backend import keras
 
-    folder = hugging_face.find_folder(name)
+    folder = download.hugging_face_folder(name)
     config, vocabulary = hugging_face.read_config(folder), hugging_face.read_vocabulary(folder)
     garden_config = encoders.EncoderConfig(
         bert=encoders.BertEncoderConfig(

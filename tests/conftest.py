@@ -14,9 +14,9 @@ def pytest_configure():
 
 @pytest.fixture(scope="session")
 def tiny_folder():
-    from core_tf.encoders.hugging_face import find_folder
+    from core_tf.encoders.download import hugging_face_folder
 
-    return find_folder(TINY)
+    return hugging_face_folder(TINY)
 
 
 @pytest.fixture(scope="session")

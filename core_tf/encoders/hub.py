@@ -7,6 +7,7 @@ from pathlib import Path
 import tensorflow as tf
 import tensorflow_hub as hub
 
+from core_tf.encoders import download
 from core_tf.encoders.encoder import WORD_EMBEDDINGS, Encoder, named_weights, symbolic_inputs
 from core_tf.encoders.vocabulary import Vocabulary, read_tokens
 from core_tf.errors import UserError
@@ -14,7 +15,7 @@ from core_tf.nn.config import BertConfig
 
 
 def load_hub_encoder(handle: str) -> Encoder:
-    folder = _find_folder(handle)
+    folder = download.hub_folder(handle)
     try:
         layer = hub.KerasLayer(str(folder), trainable=True, name="bert")
         layer(symbolic_inputs())["sequence_output"]
@@ -26,17 +27,6 @@ def load_hub_encoder(handle: str) -> Encoder:
         raise UserError(
             f"{handle} does not load as a TF-Hub BERT ({type(error).__name__}). It must be a whole SavedModel "
             "with dictionary inputs and its vocabulary, as versions 3 and 4 of bert_en_uncased are."
-        ) from error
-
-
-def _find_folder(handle: str) -> Path:
-    try:
-        return Path(hub.resolve(handle))
-    except Exception as error:  # urllib, http, tarfile and TensorFlow each raise their own.
-        raise UserError(
-            f"Fetching the encoder {handle} failed ({error}). Check the handle and the network. "
-            "For BERT-base uncased, --encoder=google-bert/bert-base-uncased (ENCODER= for make) holds the "
-            "same weights."
         ) from error
 
 

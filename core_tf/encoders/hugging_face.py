@@ -14,7 +14,6 @@ from core_tf.errors import UserError
 from core_tf.files import read_json
 from core_tf.nn.config import BertConfig
 
-_FILES = ["config.json", "model.safetensors", "vocab.txt", "tokenizer.json", "tokenizer_config.json"]
 _EXAMPLE = "such as google-bert/bert-base-uncased or sentence-transformers/all-MiniLM-L6-v2"
 _APPROXIMATE_GELU = {"gelu": False, "gelu_new": True, "gelu_pytorch_tanh": True}
 _ENCODER_PARTS = ("embeddings.", "encoder.", "pooler.")
@@ -34,21 +33,6 @@ _HUB_NAMES = {
     r"norm/bias$": "norm/beta",
     r"/weight$": "/kernel",
 }
-
-
-def find_folder(name: str) -> Path:
-    if Path(name).is_dir():
-        return Path(name)
-    from huggingface_hub import snapshot_download, utils
-
-    utils.disable_progress_bars()
-    try:
-        return Path(snapshot_download(name, allow_patterns=_FILES))
-    except Exception as error:  # Its HTTP client's errors share no base class across releases.
-        raise UserError(
-            f"The encoder {name!r} is not a folder, and fetching it from huggingface.co failed "
-            f"({type(error).__name__}). Check the name and the network, or give a BERT {_EXAMPLE}."
-        ) from error
 
 
 def read_config(folder: Path) -> BertConfig:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from core_tf.encoders import hugging_face
+from core_tf.encoders import download, hugging_face
 from core_tf.encoders.encoder import INPUT_NAMES, Encoder, load_weights, named_weights, symbolic_inputs
 from core_tf.encoders.options import EncoderOptions
 from core_tf.encoders.vocabulary import Vocabulary
@@ -58,7 +58,7 @@ def _load_hub(handle: str) -> Encoder:
 
 
 def _load_hugging_face(name: str, options: EncoderOptions) -> Encoder:
-    folder = hugging_face.find_folder(name)
+    folder = download.hugging_face_folder(name)
     config = with_dropout(hugging_face.read_config(folder), options)
     encoder = rebuild(config, hugging_face.read_vocabulary(folder))
     weights: Any = hugging_face.Weights(folder)

@@ -23,7 +23,7 @@ from core_tf.cli.common import Values
 from core_tf.cli.main import run_script
 from core_tf.data import aapd
 from core_tf.data.reading import stream_texts
-from core_tf.encoders import hugging_face
+from core_tf.encoders import download, hugging_face
 from core_tf.errors import UserError
 from core_tf.files import write_json
 from core_tf.options import REQUIRED, Options, option
@@ -105,7 +105,7 @@ def _aapd_test() -> Path:
 
 
 def _measure(workload: Workload, texts: list[str], flags: BenchFlags) -> dict[str, Any]:
-    folder = hugging_face.find_folder(workload.encoder)
+    folder = download.hugging_face_folder(workload.encoder)
     scale = _GPU_SCALE if Path("/dev/nvidia0").exists() else 1
     job: dict[str, Any] = {
         "encoder": str(folder),

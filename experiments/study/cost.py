@@ -9,7 +9,7 @@ import timeit
 
 import numpy as np
 
-from core_tf.encoders import hugging_face
+from core_tf.encoders import download, hugging_face
 from core_tf.models import MODELS
 from core_tf.models.options import ModelOptions
 from core_tf.runs.settings import Settings
@@ -61,7 +61,7 @@ def _products_a_token(options: ModelOptions) -> float:
 def _bert_shape(encoder: str) -> tuple[int, int]:
     if named := re.search(r"L-(\d+)_H-(\d+)", encoder):
         return int(named[1]), int(named[2])
-    if "://" not in encoder and ((folder := hugging_face.find_folder(encoder)) / "config.json").exists():
+    if "://" not in encoder and ((folder := download.hugging_face_folder(encoder)) / "config.json").exists():
         config = hugging_face.read_config(folder)
         return config.num_layers, config.hidden_size
     return 12, 768
