@@ -24,11 +24,12 @@ from core_tf.evaluation.metrics import micro_f1
 from core_tf.files import read_json, remove, write_json, written_whole
 from core_tf.models import families
 from core_tf.models.options import ModelOptions
+from core_tf.recipes import RECIPES, RecipeOptions
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.settings import TrainingOptions
 from core_tf.training.resume import check_start
 
-_OPTIONS = (ModelOptions, TrainingOptions, ComputeOptions, PrepareOptions)
+_OPTIONS = (RecipeOptions, ModelOptions, TrainingOptions, ComputeOptions, PrepareOptions)
 _COLUMNS_FILE = "estimator.json"
 
 
@@ -36,7 +37,7 @@ class CoreClassifier(BaseEstimator):
     """Tags texts with any number of labels each.
 
     Each parameter is the `core-tf train` flag of that name. None leaves it to `options` (any other flags, by
-    name), then to `recipe` (a flag file), then to the flag's default.
+    name), then to `recipe` (a name, or a flag file), then to the flag's default.
 
     `y` is a list of label names for each text, or a 0/1 matrix; `predict` answers in the same form.
     The columns of `predict_proba` are `classes_`: the sorted names, or the matrix's own columns.
@@ -129,9 +130,11 @@ class CoreClassifier(BaseEstimator):
         given.update(
             {name: ",".join(map(str, value)) for name, value in given.items() if isinstance(value, (list, tuple))}
         )
-        return flags.parse(
-            [f"--flagfile={recipe}"] * bool(recipe) + [f"--{name}={value}" for name, value in given.items()], _OPTIONS
+        is_name = isinstance(recipe, str) and (
+            recipe in RECIPES or (recipe.isidentifier() and not Path(recipe).exists())
         )
+        start = [f"--{'recipe' if is_name else 'flagfile'}={recipe}"] if recipe else []
+        return flags.parse(start + [f"--{name}={value}" for name, value in given.items()], _OPTIONS)
 
     def _open(self, run: RunFolder, options: ComputeOptions) -> CoreClassifier:
         from core_tf.compute.devices import Compute

@@ -13,6 +13,7 @@ from absl import flags
 
 from core_tf.errors import UserError
 from core_tf.options import REQUIRED, Options
+from core_tf.recipes import RECIPES, RecipeOptions
 
 _DEFINERS: dict[str, Any] = {
     "str": flags.DEFINE_string,
@@ -25,26 +26,38 @@ _DEFINERS: dict[str, Any] = {
 
 
 def parse(arguments: Sequence[str], groups: Sequence[type[Options]]) -> dict[str, Any]:
-    """The values of the flags that were given, directly or in a `--flagfile`. The last mention wins."""
+    """Gives the values of the flags that were given: directly, in a `--flagfile`, or by `--recipe`.
+
+    The last mention wins, but any mention wins over the recipe's. A command takes from a recipe the flags that it has.
+    """
+    given = _given(arguments, groups)
+    if recipe := RecipeOptions.from_values(given).recipe:
+        del given["recipe"]
+        given = {**_given([f"--flagfile={RECIPES[recipe]}"], groups, known_only=True), **given}
+    for group in groups:
+        for field in dataclasses.fields(group):
+            if field.default is REQUIRED and field.name not in given:
+                raise UserError(f"--{field.name} is required. {field.metadata['help']}")
+        group.from_values(given)  # A value out of range stops here, before any work.
+    return given
+
+
+def _given(arguments: Sequence[str], groups: Sequence[type[Options]], known_only: bool = False) -> dict[str, Any]:
     fields = [field for group in groups for field in dataclasses.fields(group)]
     registry = flags.FlagValues()
     for field in fields:
         _DEFINERS[_kind(field)](field.name, None, field.metadata["help"], flag_values=registry)
     try:
-        stray = registry(["core-tf", *arguments])[1:]
+        stray = registry(["core-tf", *arguments], known_only)[1:]
     except flags.Error as error:
         raise UserError(f"{str(error).rstrip('.')}. --help lists the flags.") from error
-    if stray:
+    if stray and not known_only:
         raise UserError(f"Unexpected argument {stray[0]!r}. Write each flag as --name=value.")
     given = {}
     for field in fields:
         value = registry[field.name].value
         if value is not None and not (value == "" and _kind(field) == "Path"):
             given[field.name] = Path(value).expanduser() if _kind(field) == "Path" else value
-        elif field.default is REQUIRED:
-            raise UserError(f"--{field.name} is required. {field.metadata['help']}")
-    for group in groups:
-        group.from_values(given)  # A value out of range stops here, before any work.
     return given
 
 

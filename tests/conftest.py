@@ -9,7 +9,12 @@ from tests.support import ROOT, SMALL, TICKETS, TINY, cli
 
 def pytest_configure():
     configure_process()
-    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # The tolerances are float32's.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The tolerances, and the counts of replicas, are the CPU's.
+    import tensorflow as tf
+
+    # Devices are fixed at the first op, and some tests ask for two replicas later.
+    two = [tf.config.LogicalDeviceConfiguration()] * 2
+    tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], two)
 
 
 @pytest.fixture(scope="session")

@@ -117,7 +117,8 @@ def check_output(output: Path | None, values: Values) -> None:
 @contextmanager
 def scoring(run: RunFolder, values: Values) -> Iterator[Scorer]:
     """Loads TensorFlow and the model; at the end, reports the texts that did not fit."""
-    from core_tf.compute.devices import Compute, explaining_failures
+    from core_tf.compute.devices import Compute
+    from core_tf.compute.failures import explaining_failures
     from core_tf.inference.scorer import Scorer
     from core_tf.runs.loading import load_network
 

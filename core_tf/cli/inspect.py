@@ -12,6 +12,7 @@ from core_tf.data.options import ReadOptions
 from core_tf.models import MODELS
 from core_tf.models.options import ModelOptions
 from core_tf.options import REQUIRED, Options, option
+from core_tf.recipes import RecipeOptions
 from core_tf.terminal import one_line
 
 _LABELS_SHOWN = 60
@@ -27,7 +28,7 @@ class InspectFlags(Options):
     model: str = option(ModelOptions.model, "The model for that estimate.", choices=tuple(MODELS))
 
 
-OPTIONS = (InspectFlags, ReadOptions)
+OPTIONS = (InspectFlags, RecipeOptions, ReadOptions)
 
 
 def run(values: Values) -> None:

@@ -12,6 +12,7 @@ from core_tf.compute.options import ComputeOptions
 from core_tf.data.options import PrepareOptions, ReadOptions
 from core_tf.models.options import ModelOptions
 from core_tf.options import REQUIRED, Options, option
+from core_tf.recipes import RecipeOptions
 from core_tf.runs.settings import TrainingOptions
 
 
@@ -24,7 +25,7 @@ class TrainFlags(Options):
     val: Path | None = option(None, "Labelled texts to choose the checkpoint by; else some are held out.")
 
 
-RECIPE_OPTIONS = (ModelOptions, TrainingOptions, ComputeOptions, PrepareOptions, ReadOptions)
+RECIPE_OPTIONS = (RecipeOptions, ModelOptions, TrainingOptions, ComputeOptions, PrepareOptions, ReadOptions)
 OPTIONS = (TrainFlags, *RECIPE_OPTIONS)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import os
 import shutil
@@ -16,7 +15,7 @@ from typing import Any, TypeVar
 import tensorflow as tf
 
 from core_tf.compute.options import ComputeOptions
-from core_tf.errors import UserError
+from core_tf.compute.strategies import join_cluster, local_strategy
 from core_tf.nn.backend import keras
 
 log = logging.getLogger(__name__)
@@ -25,14 +24,19 @@ U = TypeVar("U")
 
 
 class Compute:
-    """All visible GPUs, else the CPU; with `across_machines`, those of every worker in `TF_CONFIG`."""
+    """All the replicas of this machine; with `across_machines`, those of every worker in `TF_CONFIG`.
 
-    def __init__(
-        self, options: ComputeOptions, strategy: tf.distribute.Strategy | None = None, across_machines: bool = False
-    ) -> None:
+    A replica is a GPU, or else the CPU. With `one_device` only the first is used, and there is no strategy.
+    """
+
+    def __init__(self, options: ComputeOptions, across_machines: bool = False, one_device: bool = False) -> None:
         self.has_workers = across_machines and bool(os.environ.get("TF_CONFIG"))
-        self.is_chief = True
-        self.strategy = strategy or (self._join_workers() if self.has_workers else _local_strategy())
+        if self.has_workers:
+            self.strategy, self.is_chief = join_cluster()
+        else:
+            self.strategy, self.is_chief = local_strategy(), True
+        if one_device:
+            self.strategy = tf.distribute.get_strategy()
         self.replicas: int = self.strategy.num_replicas_in_sync
         self.gpus = tf.config.get_visible_devices("GPU")
         self.xla = options.xla
@@ -61,7 +65,7 @@ class Compute:
 
     @contextmanager
     def building(self) -> Iterator[None]:
-        """Layers made in this block have the chosen precision, and a copy of their weights on each device."""
+        """Gives the layers made in the block the chosen precision, and a copy of their weights on each device."""
         before = keras.mixed_precision.global_policy()
         mixed = self.precision != "float32"
         keras.mixed_precision.set_global_policy(f"mixed_{self.precision}" if mixed else "float32")
@@ -71,33 +75,40 @@ class Compute:
         finally:
             keras.mixed_precision.set_global_policy(before)
 
-    def on_own_rows(self, function: Callable[..., Any], rows: Any, *whole: Any) -> Any:
-        """Calls `function` on each replica, with its equal part of the tensors in `rows`."""
+    def on_own_rows(self, function: Callable[..., Any], rows: Any, *replicated_args: Any) -> Any:
+        """Calls `function` on each replica, with every n-th row of the tensors in `rows` and all of the others."""
         compiled = tf.function(function, jit_compile=True, autograph=False) if self.xla else function
 
         @tf.autograph.experimental.do_not_convert
-        def replica(rows: Any, *whole: Any) -> Any:
+        def replica(rows: Any, *replicated_args: Any) -> Any:
             index = tf.distribute.get_replica_context().replica_id_in_sync_group
-            return compiled(tf.nest.map_structure(lambda tensor: tensor[index :: self.replicas], rows), *whole)
+            own_rows = tf.nest.map_structure(lambda tensor: tensor[index :: self.replicas], rows)
+            return compiled(own_rows, *replicated_args)
 
-        return self.strategy.run(replica, (rows, *whole))
+        return self.strategy.run(replica, (rows, *replicated_args))
 
     def gather_rows(self, parts: Any) -> tf.Tensor:
-        """Undoes the division that `on_own_rows` made."""
-        if self.strategy.experimental_local_results(parts)[0].dtype == tf.bool:  # Workers cannot exchange booleans.
+        """Joins each replica's result of `on_own_rows` into one tensor, `[rows, ...]`, in the rows' first order."""
+        local = self.strategy.experimental_local_results(parts)
+        if self.replicas == 1:
+            return local[0]
+        if not self.has_workers:  # Plain copies: unlike a collective op, they cannot wait for each other.
+            joined = tf.concat(local, axis=0)
+        elif local[0].dtype == tf.bool:  # Workers cannot exchange booleans.
             return self.gather_rows(self.strategy.run(tf.cast, (parts, tf.float32))) > 0
-        joined = self.strategy.gather(parts, axis=0)
+        else:
+            joined = self.strategy.gather(parts, axis=0)
         return tf.gather(joined, _interleaving(tf.shape(joined)[0], self.replicas))
 
     def from_each_replica(self, value: int) -> list[int]:
-        """Every worker must call this at the same point; all get the same answer."""
+        """Exchanges a number among the workers. Each must call this at the same point; all get the same answer."""
         if not self.has_workers:
             return [value]
         parts = self.strategy.experimental_distribute_values_from_function(lambda _: tf.constant([value], tf.int64))
         return self.strategy.gather(parts, axis=0).numpy().tolist()
 
     def map(self, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-        """Results in order, from up to `concurrent_batches` calls at a time."""
+        """Applies `function` to each item, in order, with up to `concurrent_batches` calls at a time."""
         if self.concurrent_batches == 1:
             yield from map(function, items)
             return
@@ -109,20 +120,6 @@ class Compute:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
-
-    def _join_workers(self) -> tf.distribute.Strategy:
-        try:
-            config = json.loads(os.environ["TF_CONFIG"])
-            cluster, task = config["cluster"], config["task"]
-            cluster[task["type"]][task["index"]]
-        except (LookupError, TypeError, ValueError) as error:
-            raise UserError(
-                f"TF_CONFIG must hold a cluster and this process's task in it ({error!r}). "
-                "Mend it, or unset it to train on this machine alone."
-            ) from error
-        self.is_chief = (task["type"], task["index"]) == ("chief" if "chief" in cluster else "worker", 0)
-        log.info("Waiting for all the workers in TF_CONFIG.")
-        return tf.distribute.MultiWorkerMirroredStrategy()
 
     def _choose_precision(self, asked: str) -> str:
         if asked == "float32":
@@ -144,27 +141,5 @@ class Compute:
         return [name for name, since in (("bfloat16", 8), ("float16", 7)) if generation >= since]
 
 
-def _local_strategy() -> tf.distribute.Strategy:
-    if len(tf.config.get_visible_devices("GPU")) > 1:
-        return tf.distribute.MirroredStrategy()
-    return tf.distribute.get_strategy()
-
-
 def _interleaving(rows: tf.Tensor, replicas: int) -> tf.Tensor:
     return tf.reshape(tf.transpose(tf.reshape(tf.range(rows), [replicas, -1])), [-1])
-
-
-@contextmanager
-def explaining_failures() -> Iterator[None]:
-    """Turns the failures of a device, or of another worker, into messages with a remedy."""
-    try:
-        yield
-    except (MemoryError, tf.errors.ResourceExhaustedError) as error:
-        if "No space left" in str(error):
-            raise UserError("The disk is full. Free some space, then run the command again.") from error
-        raise UserError(
-            "Out of memory. Lower --micro_batch_tokens (the results stay the same), then run the command "
-            "again. Training resumes from its last checkpoint."
-        ) from error
-    except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError) as error:
-        raise UserError("Another worker was lost. Run the same command on every worker again to resume.") from error

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from core_tf.compute.devices import Compute, explaining_failures
+from core_tf.compute.devices import Compute
+from core_tf.compute.failures import explaining_failures
 from core_tf.compute.options import ComputeOptions
 from core_tf.evaluation.decision import Decision
 from core_tf.files import written_whole
@@ -20,7 +21,7 @@ def export(run: RunFolder, export_dir: Path, windows: int = 1) -> Path:
     """Writes the next numbered version, as TF Serving expects, and returns its folder."""
     export_dir.mkdir(parents=True, exist_ok=True)
     with explaining_failures():
-        network = load_network(run, Compute(ComputeOptions(), tf.distribute.get_strategy()))
+        network = load_network(run, Compute(ComputeOptions(), one_device=True))
         served = _Served(network, run.decision(), windows)
         signatures = {"serving_default": served.from_text, "from_token_ids": served.from_token_ids}
         versions = [int(path.name) for path in export_dir.iterdir() if path.name.isdecimal()]

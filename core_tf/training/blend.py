@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 
 import numpy as np
-import tensorflow as tf
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 
@@ -42,7 +41,7 @@ def blend_words(run: RunFolder, train: Tokenized, val: Tokenized, settings: Sett
     margins = tfidf.transform(word_counts(val.ids, size)) @ kernel + bias
 
     options = ComputeOptions(micro_batch_tokens=settings.compute.micro_batch_tokens)
-    compute = Compute(options, tf.distribute.get_strategy())
+    compute = Compute(options, one_device=True)
     network = load_network(run, compute)
     logits = Scorer(network, compute).logits(val.ids)
     mix = _fit_mix(logits, margins, val.targets)

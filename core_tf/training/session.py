@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 import core_tf
-from core_tf.compute.devices import Compute, explaining_failures
+from core_tf.compute.devices import Compute
+from core_tf.compute.failures import explaining_failures
 from core_tf.data.examples import Example
 from core_tf.data.labels import count_labels, label_matrix
 from core_tf.data.splits import Splits

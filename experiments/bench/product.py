@@ -23,7 +23,7 @@ class Product(Contender):
     def __init__(self, encoder: str) -> None:
         tf.config.experimental.enable_tensor_float_32_execution(False)  # As in PyTorch.
         options = ModelOptions(encoder=encoder, max_length=MAX_LENGTH, window=WINDOW)
-        self.compute = Compute(ComputeOptions(), tf.distribute.get_strategy())
+        self.compute = Compute(ComputeOptions(), one_device=True)
         self.network = Network(load_pretrained(options), [str(label) for label in range(LABELS)], options)
         convolution, classifier = head_weights(self.network.encoder.config.hidden_size)
         self.network.weights["head/convolution/kernel"].assign(convolution)

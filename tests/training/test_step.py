@@ -1,3 +1,6 @@
+import os
+from unittest import mock
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -19,8 +22,9 @@ NO_DROPOUT = {"dropout": 0, "encoder_dropout": 0, "attention_dropout": 0}
 
 class Rig:
     def __init__(self, replicas=1, model=NO_DROPOUT, **options):
-        strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]) if replicas == 2 else tf.distribute.get_strategy()
-        self.compute = Compute(ComputeOptions(**options), strategy)
+        with mock.patch.dict(os.environ, CORE_TF_CPU_REPLICAS=str(replicas)):
+            self.compute = Compute(ComputeOptions(**options))
+        assert self.compute.replicas == replicas
         keras.utils.set_random_seed(0)
         self.network = network(compute=self.compute, **model)
         self.step = Step(self.network, TrainingOptions(clip_norm=0.5), self.compute)
