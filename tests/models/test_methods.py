@@ -171,7 +171,7 @@ def test_the_policy_gradient_raises_the_reward():
 
 def test_the_crf_matches_enumeration():
     net = randomised("bert_labseq", encoder_dropout=0, attention_dropout=0)
-    potentials = net.head.potentials(encoded(net), training=False)[0].numpy()[:, :, 1]
+    potentials = net.head.potentials(encoded(net), training=False).numpy()[:, :, 1]
     tags = SUBSETS.astype(int)
     chances = softmax(
         potentials @ SUBSETS.T + net.head.transitions.numpy()[tags[:, :-1], tags[:, 1:]].sum(axis=1), axis=1
