@@ -13,7 +13,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 def configure_process() -> None:
     """Sets fast, quiet defaults. An environment variable that is already set wins."""
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Off by default on AMD, where it also pays.
+    if platform.machine() == "x86_64":  # On ARM, TensorFlow knows best which processors oneDNN suits.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Off by default on AMD, where it also pays.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
         for library in ("tensorflow", "absl", "huggingface_hub"):
@@ -25,7 +26,7 @@ def configure_process() -> None:
 
 
 def _keep_freed_memory() -> None:
-    """glibc returns each large tensor to the kernel, and the next one pays for its pages again."""
+    """Stops glibc from returning each large tensor to the kernel, which makes the next one pay for its pages again."""
     if platform.libc_ver()[0] == "glibc" and "GLIBC_TUNABLES" not in os.environ:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_ARENA_MAX, 1)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import shutil
-import subprocess
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +12,7 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
+from core_tf.compute import cards
 from core_tf.compute.options import ComputeOptions
 from core_tf.compute.strategies import join_cluster, local_strategy
 from core_tf.nn.backend import keras
@@ -39,6 +38,8 @@ class Compute:
             self.strategy = tf.distribute.get_strategy()
         self.replicas: int = self.strategy.num_replicas_in_sync
         self.gpus = tf.config.get_visible_devices("GPU")
+        if self.gpus:
+            cards.check_cards()
         self.xla = options.xla
         self.precision = self._choose_precision(options.precision)
         # 1024 tokens keep a CPU's products in its cache; 4096 of BERT-base's fit a 16 GB card.
@@ -47,21 +48,9 @@ class Compute:
         self.concurrent_batches = 2 if self.replicas == 1 and not self.gpus else 1
 
     def describe(self) -> str:
-        cards = [tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name) for gpu in self.gpus]
+        names = [tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name) for gpu in self.gpus]
         replicas = f", {self.replicas} replicas" if self.replicas > 1 else ""
-        return f"{', '.join(cards) or 'the CPU'}{replicas}, {self.precision}{', XLA' if self.xla else ''}"
-
-    def warn_of_unused_cards(self) -> None:
-        if self.gpus or not shutil.which("nvidia-smi"):
-            return
-        if "GPU" in subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout:
-            log.warning(
-                "%s\nTHIS MACHINE HAS AN NVIDIA CARD, BUT TENSORFLOW SEES NONE: TRAINING WILL USE THE CPU.\n"
-                "Install the CUDA libraries (`make install`, or pip install 'tensorflow[and-cuda]==2.15.1'), and "
-                "check the driver and CUDA_VISIBLE_DEVICES. TF_CPP_MIN_LOG_LEVEL=0 shows what is missing.\n%s",
-                "!" * 90,
-                "!" * 99,
-            )
+        return f"{', '.join(names) or 'the CPU'}{replicas}, {self.precision}{', XLA' if self.xla else ''}"
 
     @contextmanager
     def building(self) -> Iterator[None]:
@@ -135,7 +124,8 @@ class Compute:
         if not self.gpus:
             import cpuinfo
 
-            return ["bfloat16"] if {"avx512_bf16", "amx_bf16"} & set(cpuinfo.get_cpu_info()["flags"]) else []
+            flags = cpuinfo.get_cpu_info().get("flags", [])  # Apple Silicon reports none.
+            return ["bfloat16"] if {"avx512_bf16", "amx_bf16"} & set(flags) else []
         details = map(tf.config.experimental.get_device_details, self.gpus)
         generation = min(detail.get("compute_capability", (0, 0))[0] for detail in details)
         return [name for name, since in (("bfloat16", 8), ("float16", 7)) if generation >= since]

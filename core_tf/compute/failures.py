@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import tensorflow as tf
 
+from core_tf.compute import cards
 from core_tf.errors import UserError
 
 
@@ -24,3 +25,7 @@ def explaining_failures() -> Iterator[None]:
         ) from error
     except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError) as error:
         raise UserError("Another worker was lost. Run the same command on every worker again to resume.") from error
+    except tf.errors.OpError as error:
+        if explained := cards.explain_failure(error):
+            raise explained from error
+        raise

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 import core_tf
+from core_tf.compute import cards
 from core_tf.compute.devices import Compute
 from core_tf.compute.failures import explaining_failures
 from core_tf.data.examples import Example
@@ -42,7 +43,7 @@ def train(splits: Splits, run: RunFolder, settings: Settings, compute: Compute |
         tf.config.experimental.enable_op_determinism()
     is_svm = MODELS[settings.model.model].family == "svm"  # scikit-learn fits it, on one machine.
     compute = compute or Compute(settings.compute, across_machines=not is_svm)
-    compute.warn_of_unused_cards()
+    cards.warn_of_unused_cards()
     with explaining_failures(), run.claimed() if compute.is_chief else nullcontext():
         if run.has_progress:
             check_resumable(run, splits, settings)

@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 
@@ -81,19 +80,6 @@ def test_an_unknown_encoder_gets_one_message(tmp_path):
         result = finish(start("train", f"--train={TICKETS}", f"--run_dir={tmp_path}/run", "--encoder=no/such", env=env))
     assert result.refused_with("no/such", "Check the name and the network")
     assert len(result.err.splitlines()) == 5, result.err
-
-
-def test_a_card_that_tensorflow_cannot_see_draws_a_loud_warning(tmp_path, monkeypatch, caplog):
-    from core_tf.compute.devices import Compute
-    from core_tf.compute.options import ComputeOptions
-
-    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: Tesla P40'\n")
-    (tmp_path / "nvidia-smi").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    compute = Compute(ComputeOptions())
-    compute.gpus = []
-    compute.warn_of_unused_cards()
-    assert "TENSORFLOW SEES NONE" in caplog.text
 
 
 @pytest.mark.parametrize(
