@@ -39,17 +39,19 @@ class Scorer:
             return np.zeros((0, len(self.labels)), np.float32), np.zeros((0, len(self.labels)), bool)
         windows = [sequence.windows(row) for row in ids]
         starts = np.cumsum([0, *map(len, windows[:-1])])
-        verdicts = self.verdicts([window for row in windows for window in row])
-        merged = {name: np.maximum.reduceat(values, starts) for name, values in verdicts.items()}
+        outputs = self.label_outputs([window for row in windows for window in row])
+        merged = {name: np.maximum.reduceat(values, starts) for name, values in outputs.items()}
         return expit(merged["logits"]), merged.get("decoded")
 
     def logits(self, ids: Sequence[np.ndarray]) -> np.ndarray:
-        return self.verdicts(ids)["logits"] if len(ids) else np.zeros((0, len(self.labels)), np.float32)
+        return self.label_outputs(ids)["logits"] if len(ids) else np.zeros((0, len(self.labels)), np.float32)
 
-    def verdicts(self, ids: Sequence[np.ndarray], between: Callable[[], None] = lambda: None) -> dict[str, np.ndarray]:
-        return self.whole(["logits", "decoded"] if self.network.kind.decodes else ["logits"], ids, between)
+    def label_outputs(
+        self, ids: Sequence[np.ndarray], between: Callable[[], None] = lambda: None
+    ) -> dict[str, np.ndarray]:
+        return self.stacked(["logits", "decoded"] if self.network.kind.decodes else ["logits"], ids, between)
 
-    def whole(
+    def stacked(
         self, names: Sequence[str], ids: Sequence[np.ndarray], between: Callable[[], None] = lambda: None
     ) -> dict[str, np.ndarray]:
         """Outputs that are equally wide for every row, in the order of `ids`."""

@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 
 
 class Kind(NamedTuple):
+    """What the flags need to know of a model."""
+
     family: str  # bert; words, a network on word vectors; or svm, on TF-IDF.
     flags: tuple[str, ...] = ()  # Those that it reads beyond its family's.
     defaults: Mapping[str, Any] = {}
     label_tokens: bool = False
     decodes: bool = False  # It has a rule of its own for choosing labels, in place of a threshold.
+    without: tuple[str, ...] = ()  # Flags of its family that it cannot use.
 
 
 _RECURRENT = ("hidden_size", "beam_size", "max_labels")
@@ -27,7 +30,9 @@ MODELS = {
     "bert_mean": Kind("bert"),
     "bert_peak": Kind("bert"),
     "bert_onelab": Kind("bert", ("negative_share",), label_tokens=True),
-    "bert_labseq": Kind("bert", ("hidden_size",), label_tokens=True, decodes=True),
+    "bert_labseq": Kind(
+        "bert", ("hidden_size",), label_tokens=True, decodes=True, without=("xla",)
+    ),  # XLA has no LSTM.
     "leam_bert": Kind("bert", ("window", "label_descriptions")),
     "leam": Kind("words", ("window", "label_descriptions"), {"window": 55}),
     "lsan": Kind("words", ("label_descriptions",), {"dropout": 0.3}),

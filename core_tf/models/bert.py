@@ -1,6 +1,8 @@
+"""BERT: the paper's plain baseline."""
+
 from __future__ import annotations
 
-from core_tf.models.head import Head, Tensors
+from core_tf.models.head import Encoded, Head, Tensors
 
 
 class Bert(Head):
@@ -8,8 +10,8 @@ class Bert(Head):
 
     reads_pooler = True
 
-    def call(self, tensors: Tensors) -> Tensors:
-        return {"logits": self.classifier(self.dropout(tensors["pooled_output"]))}
+    def call(self, encoded: Encoded) -> Tensors:
+        return {"logits": self.classifier(self.dropout(encoded.pooled))}
 
 
 HEAD = Bert

@@ -13,7 +13,7 @@ from core_tf.models.network import Network
 
 
 class PairNetwork(Network):
-    """A pair's logit is its label's column of BERT's head.
+    """Scores each pair of a text and a label, by that label's column of BERT's head.
 
     One column for all pairs would have to tell the labels by their unused tokens, which start almost alike.
     """
@@ -25,11 +25,11 @@ class PairNetwork(Network):
         count = len(self.labels)
         labels = tf.tile(tf.range(count), tf.shape(lengths))
         pairs = self.sequence.join(tf.repeat(text_ids, count, axis=0), tf.repeat(lengths, count), labels)
-        logits = tf.gather(self.model(pairs, training=False)["logits"], labels, batch_dims=1)
+        logits = tf.gather(self.model(pairs._asdict(), training=False)["logits"], labels, batch_dims=1)
         return {"logits": tf.reshape(logits, [-1, count])}
 
     def training_rows(self, targets: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """A row for each pair, so that one text's pairs can be spread over micro-batches.
+        """Makes a row for each pair, so that one text's pairs can be spread over micro-batches.
 
         A pair's target is 1 or -1 in its label's column, and 0 elsewhere.
         """
@@ -41,7 +41,7 @@ class PairNetwork(Network):
 
     def row_losses(self, text_ids: tf.Tensor, lengths: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         pairs = self.sequence.join(text_ids, lengths, tf.argmax(tf.abs(targets), axis=1, output_type=tf.int32))
-        logits = self.model(pairs, training=True)["logits"]
+        logits = self.model(pairs._asdict(), training=True)["logits"]
         logits -= math.log(self.head.options.negative_share)  # Sampling raises the odds by just this much.
         return tf.nn.softplus(-tf.reduce_sum(targets * logits, axis=1))
 

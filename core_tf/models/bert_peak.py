@@ -1,11 +1,12 @@
+"""Peak pooling: the head of the recipes for one's own texts."""
+
 from __future__ import annotations
 
 from typing import Any
 
 import tensorflow as tf
 
-from core_tf.models import sequence
-from core_tf.models.head import Head, Tensors, built, masked_softmax
+from core_tf.models.head import Encoded, Head, Tensors, built, masked_softmax
 
 
 class BertPeak(Head):
@@ -15,15 +16,15 @@ class BertPeak(Head):
     """
 
     def build(self, input_shape: Any) -> None:
-        built(self.classifier, input_shape["sequence_output"][-1])
+        built(self.classifier, input_shape.states[-1])
 
-    def call(self, tensors: Tensors) -> Tensors:
-        return self.pool(tensors, guide=0.0)
+    def call(self, encoded: Encoded) -> Tensors:
+        return self.pool(encoded, guide=0.0)
 
-    def pool(self, tensors: Tensors, guide: tf.Tensor | float) -> Tensors:
+    def pool(self, encoded: Encoded, guide: tf.Tensor | float) -> Tensors:
         """Weighs the tokens' own logits W hₜ, `[batch, length, labels]`, by a softmax of themselves plus `guide`."""
-        mask = sequence.text_mask(tensors)[:, :, None]
-        own = tf.matmul(self.dropout(tensors["sequence_output"]), self.classifier.kernel)
+        mask = encoded.sequence.text_mask[:, :, None]
+        own = tf.matmul(self.dropout(encoded.states), self.classifier.kernel)
         shares = own * masked_softmax(own + guide, mask)
         return {"logits": tf.reduce_sum(shares, axis=1) + self.classifier.bias, "shares": shares}
 

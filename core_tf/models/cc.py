@@ -1,3 +1,5 @@
+"""The classifier chain."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -7,7 +9,7 @@ import tensorflow as tf
 from scipy import sparse
 
 from core_tf.models.br import BinaryRelevance
-from core_tf.models.head import Tensors
+from core_tf.models.head import Encoded
 
 
 class ClassifierChain(BinaryRelevance):
@@ -17,12 +19,12 @@ class ClassifierChain(BinaryRelevance):
         super().build(input_shape)
         self.links = self.fitted("links", rank=2)  # What a given label, by row, adds to each later one's margin.
 
-    def margins(self, tensors: Tensors) -> tf.Tensor:
+    def margins(self, encoded: Encoded) -> tf.Tensor:
         def decide(margins: tf.Tensor, label: tf.Tensor) -> tf.Tensor:
             given = tf.cast(margins[:, label] > 0, tf.float32)
             return margins + given[:, None] * self.links[label]
 
-        return tf.foldl(decide, tf.range(self.label_count), super().margins(tensors))
+        return tf.foldl(decide, tf.range(self.label_count), super().margins(encoded))
 
     def fit(self, features: sparse.csr_matrix, targets: np.ndarray, c: float) -> None:
         from core_tf.models.svm_fitting import fit_svms

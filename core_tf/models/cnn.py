@@ -1,11 +1,12 @@
+"""The CNN on word vectors."""
+
 from __future__ import annotations
 
 from typing import Any
 
 import tensorflow as tf
 
-from core_tf.models import sequence
-from core_tf.models.head import Head, Tensors
+from core_tf.models.head import Encoded, Head, Tensors
 from core_tf.nn.backend import keras
 
 WIDTHS = (3, 4, 5)
@@ -21,9 +22,9 @@ class PhraseFeatures(keras.layers.Layer):
             for width in WIDTHS
         ]
 
-    def call(self, tensors: Tensors) -> tf.Tensor:
-        mask = sequence.text_mask(tensors)[:, :, None]
-        words = tensors["sequence_output"] * mask
+    def call(self, encoded: Encoded) -> tf.Tensor:
+        mask = encoded.sequence.text_mask[:, :, None]
+        words = encoded.states * mask
         peaks = [tf.reduce_max(convolution(words) * mask, axis=1) for convolution in self.convolutions]
         return tf.nn.relu(tf.concat(peaks, axis=-1))
 
@@ -34,8 +35,8 @@ class Cnn(Head):
     def build(self, input_shape: Any) -> None:
         self.phrases = PhraseFeatures(self.options.filters)
 
-    def call(self, tensors: Tensors) -> Tensors:
-        return {"logits": self.classifier(self.dropout(self.phrases(tensors)))}
+    def call(self, encoded: Encoded) -> Tensors:
+        return {"logits": self.classifier(self.dropout(self.phrases(encoded)))}
 
 
 HEAD = Cnn

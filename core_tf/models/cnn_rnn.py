@@ -1,3 +1,5 @@
+"""CNN-RNN: a CNN reads, and an LSTM emits the labels."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -5,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from core_tf.models.cnn import WIDTHS, PhraseFeatures
-from core_tf.models.head import Tensors, built
+from core_tf.models.head import Encoded, built
 from core_tf.models.label_decoder import LabelDecoder, Paths
 from core_tf.nn.lstm import Lstm, State
 
@@ -14,13 +16,13 @@ class CnnRnn(LabelDecoder):
     """Chen et al. 2017: the CNN's vector goes into every step of an LSTM that emits the labels."""
 
     def build(self, input_shape: Any) -> None:
-        width, hidden = input_shape["sequence_output"][-1], self.options.hidden_size
+        width, hidden = input_shape.states[-1], self.options.hidden_size
         self.phrases = PhraseFeatures(self.options.filters)
         self.decoder = built(Lstm(hidden, "decoder"), width + len(WIDTHS) * self.options.filters)
         self.build_tokens(width, hidden)
 
-    def encode(self, tensors: Tensors, training: bool) -> tuple[tf.Tensor, State]:
-        text = self.dropout(self.phrases(tensors), training=training)
+    def encode(self, encoded: Encoded, training: bool) -> tuple[tf.Tensor, State]:
+        text = self.dropout(self.phrases(encoded), training=training)
         zeros = tf.zeros([tf.shape(text)[0], self.options.hidden_size])
         return text, (zeros, zeros)
 

@@ -6,8 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from core_tf.models import sequence
-from core_tf.models.head import Head, Tensors, masked_softmax
+from core_tf.models.head import Encoded, Head, Tensors, masked_softmax
 from core_tf.models.options import ModelOptions
 from core_tf.nn.backend import keras
 
@@ -35,22 +34,22 @@ class Core(Head):
         else:
             self.convolution = SharedConvolution(self.window, name="convolution", dtype=tf.float32)
 
-    def call(self, tensors: Tensors) -> Tensors:
-        states = tensors["sequence_output"]
+    def call(self, encoded: Encoded) -> Tensors:
+        states = encoded.states
         unit_states = tf.math.l2_normalize(states, axis=-1)
-        unit_labels = tf.gather(unit_states, sequence.label_positions(tensors, self.label_count), batch_dims=1)
+        unit_labels = tf.gather(unit_states, encoded.sequence.label_positions, batch_dims=1)
         if self.form == "conv2d":
-            return self._as_in_authors_code(tensors, unit_states, unit_labels)
+            return self._as_in_authors_code(encoded, unit_states, unit_labels)
 
-        mask = sequence.text_mask(tensors)
+        mask = encoded.sequence.text_mask
         g = tf.matmul(unit_states, unit_labels, transpose_b=True) * mask[:, :, None]  # Eq. 1
         m = tf.nn.relu(self.convolution(g))  # Eq. 2
         alpha = tf.tanh(masked_softmax(tf.reduce_max(m, axis=-1), mask))  # Eq. 3
         return {"attention": alpha, **self.classify_weighted_sum(alpha, states)}  # Eq. 4 and 5
 
-    def _as_in_authors_code(self, tensors: Tensors, unit_states: tf.Tensor, unit_labels: tf.Tensor) -> Tensors:
-        """G is an image, there is no softmax, and the sum takes unit states at all positions but the labels'."""
-        positions = sequence.other_positions(tensors, self.label_count)
+    def _as_in_authors_code(self, encoded: Encoded, unit_states: tf.Tensor, unit_labels: tf.Tensor) -> Tensors:
+        """Does Eq. 1 to 5 with G as an image, no softmax, and a sum of unit states at all positions but the labels'."""
+        positions = encoded.sequence.other_positions
         unit_text = tf.gather(unit_states, positions, batch_dims=1)
         g = tf.matmul(unit_text, unit_labels, transpose_b=True)
         alpha = tf.tanh(tf.nn.relu(tf.reduce_max(self.convolution(g[..., None]), axis=[2, 3])))

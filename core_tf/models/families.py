@@ -35,11 +35,10 @@ def defaults(model: str) -> dict[str, Any]:
 
 
 def foreign_flags(model: str) -> set[str]:
-    """Flags that some model reads, but not this one."""
+    """Gives the flags that some model reads, but not this one."""
     return {flag for other in MODELS for flag in _own_flags(other)} - _own_flags(model)
 
 
 def _own_flags(model: str) -> set[str]:
     kind = MODELS[model]
-    foreign = {"xla"} if model == "bert_labseq" else set()  # XLA has no fused LSTM.
-    return {*_FLAGS[kind.family], *kind.flags} - foreign
+    return {*_FLAGS[kind.family], *kind.flags} - set(kind.without)

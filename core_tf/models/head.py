@@ -1,19 +1,40 @@
+"""What every head has in common."""
+
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from core_tf.models.options import ModelOptions
+from core_tf.models.sequence import Joined
 from core_tf.nn.backend import keras
 from core_tf.nn.dropout import SeededDropout
 
 Tensors = dict[str, tf.Tensor]
 
 
+class Encoded(NamedTuple):
+    """What a head reads: the joined sequences, and the encoder's states for them."""
+
+    sequence: Joined
+    states: tf.Tensor  # [batch, length, hidden]
+    pooled: tf.Tensor  # [batch, hidden]
+
+
+class FirstStage(NamedTuple):
+    """Declares that a head starts from another model, which is trained first, as a run within the run."""
+
+    model: str
+    folder: str
+    titles: tuple[str, str]  # Of the two stages, for the log.
+    second_stage_flags: Mapping[str, str]  # Training flags, and the flags whose values the second stage gives them.
+
+
 class Head(keras.layers.Layer):
-    """Turns an encoder's inputs and outputs into `logits`, `[batch, labels]`. Always runs in float32.
+    """Turns an `Encoded` batch into `logits`, `[batch, labels]`. Always runs in float32.
 
     A head may add `attention`, `[batch, length]`, and `shares`, `[batch, length, labels]`: each token's
     part of each logit, which with the bias sums to the logit. `explain` uses occlusion without them.
@@ -21,6 +42,7 @@ class Head(keras.layers.Layer):
     """
 
     reads_pooler: ClassVar[bool] = False
+    first_stage: ClassVar[FirstStage | None] = None
     # For `--init_from`: the weights with axes that run over the labels, and those axes, counted from the end.
     label_weights: dict[str, tuple[int, ...]] = {}
 
@@ -32,12 +54,15 @@ class Head(keras.layers.Layer):
         start = keras.initializers.TruncatedNormal(stddev=0.02)
         self.classifier = keras.layers.Dense(label_count, kernel_initializer=start, name="classifier", dtype=tf.float32)
 
-    def row_losses(self, tensors: Tensors, targets: tf.Tensor) -> tf.Tensor:
-        """What training minimises, `[batch]`."""
-        return cross_entropy(targets, self(tensors, training=True)["logits"])
+    def row_losses(self, encoded: Encoded, targets: tf.Tensor) -> tf.Tensor:
+        """Computes what training minimises, `[batch]`, for `targets` of 0 and 1, `[batch, labels]`."""
+        return cross_entropy(targets, self(encoded, training=True)["logits"])
 
     def classify_weighted_sum(self, weights: tf.Tensor, states: tf.Tensor) -> Tensors:
-        """The logits W c + b of c = `weights` · `states`, and how they split over the tokens."""
+        """Computes the logits W c + b of c = `weights` · `states`, and each token's share of them.
+
+        `weights` is `[batch, length]`, and `states` is `[batch, length, hidden]`.
+        """
         pooled = tf.matmul(weights[:, None], states)[:, 0]
         logits = self.classifier(self.dropout(pooled))
         return {"logits": logits, "shares": weights[:, :, None] * tf.matmul(states, self.classifier.kernel)}
@@ -46,7 +71,13 @@ class Head(keras.layers.Layer):
     def output_bias(self) -> tf.Variable:
         return self.classifier.bias
 
+    def start_bias_at_log_odds(self, targets: np.ndarray) -> None:
+        """Sets each label's bias from its share of `targets`, so that no steps go on learning that labels are rare."""
+        positives = targets.sum(axis=0)
+        self.output_bias.assign(np.log((positives + 0.5) / (len(targets) - positives + 0.5)))
+
     def label_axes(self, weight_name: str) -> tuple[int, ...]:
+        """Gives the axes of one of the head's weights that run over the labels, counted from the end."""
         named = {"classifier/kernel": (-1,), "classifier/bias": (-1,), **self.label_weights}
         return named.get(weight_name.removeprefix("head/"), ())
 
@@ -55,6 +86,7 @@ class Head(keras.layers.Layer):
         raise NotImplementedError
 
     def dense(self, name: str, inputs: int, outputs: int, **options: Any) -> keras.layers.Dense:
+        """Makes a float32 dense layer, with its weights."""
         return built(keras.layers.Dense(outputs, name=name, dtype=tf.float32, **options), inputs)
 
 
@@ -66,14 +98,16 @@ def built(layer: keras.layers.Layer, width: int) -> keras.layers.Layer:
 
 
 def cross_entropy(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """Sums the binary cross-entropy over the labels: from `[batch, labels]` to `[batch]`."""
     return tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(targets, logits), axis=1)  # Eq. 6
 
 
 def masked_softmax(scores: tf.Tensor, mask: tf.Tensor, axis: int = 1) -> tf.Tensor:
-    """Zero where the mask is, and all zeros for an empty text."""
+    """Takes the softmax over the places where `mask` is 1. The rest are zero, and so is all of an empty text."""
     return tf.nn.softmax(scores - 1e9 * (1 - mask), axis=axis) * mask
 
 
 def log_odds(probabilities: tf.Tensor) -> tf.Tensor:
+    """Turns probabilities into finite logits."""
     probabilities = tf.clip_by_value(probabilities, 1e-20, 1 - 1e-7)
     return tf.math.log(probabilities) - tf.math.log1p(-probabilities)

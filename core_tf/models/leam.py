@@ -1,10 +1,12 @@
+"""LEAM on word vectors."""
+
 from __future__ import annotations
 
 from typing import Any
 
 import tensorflow as tf
 
-from core_tf.models.head import Tensors, cross_entropy
+from core_tf.models.head import Encoded, Tensors, cross_entropy
 from core_tf.models.leam_bert import LeamBert
 
 _HIDDEN_SIZE = 300
@@ -15,17 +17,17 @@ class Leam(LeamBert):
 
     def build(self, input_shape: Any) -> None:
         super().build(input_shape)
-        self.hidden = self.dense("hidden", input_shape["sequence_output"][-1], _HIDDEN_SIZE, activation="relu")
+        self.hidden = self.dense("hidden", input_shape.states[-1], _HIDDEN_SIZE, activation="relu")
 
-    def call(self, tensors: Tensors) -> Tensors:
-        beta = self.attend(tensors)
-        pooled = tf.matmul(beta[:, None], tensors["sequence_output"])[:, 0]
+    def call(self, encoded: Encoded) -> Tensors:
+        beta = self.attend(encoded)
+        pooled = tf.matmul(beta[:, None], encoded.states)[:, 0]
         return {"attention": beta, "logits": self.classifier(self.dropout(self.hidden(pooled)))}
 
-    def row_losses(self, tensors: Tensors, targets: tf.Tensor) -> tf.Tensor:
-        """The added term anchors each label's vector: read as a text, it must classify as that label."""
+    def row_losses(self, encoded: Encoded, targets: tf.Tensor) -> tf.Tensor:
+        """Adds a loss that anchors each label's vector: read as a text, it must classify as that label."""
         anchors = cross_entropy(tf.eye(self.label_count), self.classifier(self.hidden(self.label_vectors)))
-        return super().row_losses(tensors, targets) + tf.reduce_mean(anchors)
+        return super().row_losses(encoded, targets) + tf.reduce_mean(anchors)
 
 
 HEAD = Leam

@@ -1,3 +1,5 @@
+"""LEAM's attention on BERT."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -5,8 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from core_tf.models import sequence
-from core_tf.models.head import Head, Tensors, masked_softmax
+from core_tf.models.head import Encoded, Head, Tensors, masked_softmax
 from core_tf.nn.backend import keras
 
 
@@ -16,19 +17,19 @@ class LeamBert(Head):
     label_weights = {"label_vectors": (-2,), "convolution/kernel": (-2, -1), "convolution/bias": (-1,)}
 
     def build(self, input_shape: Any) -> None:
-        self.label_vectors = self.add_weight("label_vectors", [self.label_count, input_shape["sequence_output"][-1]])
+        self.label_vectors = self.add_weight("label_vectors", [self.label_count, input_shape.states[-1]])
         self.convolution = keras.layers.Conv1D(
             self.label_count, self.options.window, padding="same", name="convolution", dtype=tf.float32
         )
 
-    def call(self, tensors: Tensors) -> Tensors:
-        beta = self.attend(tensors)
-        return {"attention": beta, **self.classify_weighted_sum(beta, tensors["sequence_output"])}
+    def call(self, encoded: Encoded) -> Tensors:
+        beta = self.attend(encoded)
+        return {"attention": beta, **self.classify_weighted_sum(beta, encoded.states)}
 
-    def attend(self, tensors: Tensors) -> tf.Tensor:
-        """Each word's weight, from the best match of its phrase with any label, `[batch, length]`."""
-        mask = sequence.text_mask(tensors)
-        words, labels = (tf.math.l2_normalize(each, -1) for each in (tensors["sequence_output"], self.label_vectors))
+    def attend(self, encoded: Encoded) -> tf.Tensor:
+        """Weighs each word by the best match of its phrase with any label, `[batch, length]`."""
+        mask = encoded.sequence.text_mask
+        words, labels = (tf.math.l2_normalize(each, -1) for each in (encoded.states, self.label_vectors))
         g = tf.matmul(words, labels, transpose_b=True) * mask[:, :, None]
         return masked_softmax(tf.reduce_max(tf.nn.relu(self.convolution(g)), axis=-1), mask)
 

@@ -1,3 +1,5 @@
+"""The label powerset."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -7,7 +9,7 @@ import tensorflow as tf
 from scipy import sparse, special
 
 from core_tf.models.br import BinaryRelevance
-from core_tf.models.head import Tensors, log_odds
+from core_tf.models.head import Encoded, Tensors, log_odds
 
 _SLOPES = np.geomspace(1, 32, 21)
 
@@ -22,8 +24,8 @@ class LabelPowerset(BinaryRelevance):
         super().build(input_shape)
         self.sets = self.fitted("sets", rank=2)
 
-    def call(self, tensors: Tensors) -> Tensors:
-        margins, sets = self.margins(tensors), tf.reshape(self.sets, [-1, self.label_count])
+    def call(self, encoded: Encoded) -> Tensors:
+        margins, sets = self.margins(encoded), tf.reshape(self.sets, [-1, self.label_count])
         scores = tf.matmul(tf.nn.softmax(margins * self.slope), sets)
         return {"margins": margins, "logits": log_odds(scores), "decoded": tf.gather(sets, tf.argmax(margins, 1)) > 0}
 

@@ -1,3 +1,5 @@
+"""LSAN: label-specific attention."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -5,8 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from core_tf.models import sequence
-from core_tf.models.head import Head, Tensors, masked_softmax
+from core_tf.models.head import Encoded, Head, Tensors, masked_softmax
 from core_tf.nn.lstm import BiLstm
 
 _ATTENTION_SIZE = 200
@@ -21,7 +22,7 @@ class Lsan(Head):
     label_weights = {"label_vectors": (-2,), "attention/kernel": (-1,)}
 
     def build(self, input_shape: Any) -> None:
-        width = input_shape["sequence_output"][-1]
+        width = input_shape.states[-1]
         self.label_vectors = self.add_weight("label_vectors", [self.label_count, width])
         self.lstm = BiLstm(width, "lstm")
         self.attention_hidden = self.dense("attention_hidden", 2 * width, _ATTENTION_SIZE, activation="tanh")
@@ -29,20 +30,20 @@ class Lsan(Head):
         self.self_gate = self.dense("self_gate", 2 * width, 1)
         self.label_gate = self.dense("label_gate", 2 * width, 1)
 
-    def call(self, tensors: Tensors) -> Tensors:
-        return {"logits": self.classifier(tf.reduce_mean(self.mixed(*self.branches(tensors)), axis=1))}
+    def call(self, encoded: Encoded) -> Tensors:
+        return {"logits": self.classifier(tf.reduce_mean(self.mixed(*self.branches(encoded)), axis=1))}
 
-    def branches(self, tensors: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
-        """The text as each branch gives it to each label, `[batch, labels, 2 × width]`."""
-        mask = sequence.text_mask(tensors)[:, :, None]
-        states = self.lstm(self.dropout(tensors["sequence_output"]), sequence.lengths(tensors)) * mask
+    def branches(self, encoded: Encoded) -> tuple[tf.Tensor, tf.Tensor]:
+        """Pools the text for each label, once by each branch, `[batch, labels, 2 × width]`."""
+        mask = encoded.sequence.text_mask[:, :, None]
+        states = self.lstm(self.dropout(encoded.states), encoded.sequence.lengths) * mask
         self_weights = masked_softmax(self.attention(self.attention_hidden(states)), mask)
         forward, backward = tf.split(states, 2, axis=-1)
         label_weights = tf.matmul(forward + backward, self.label_vectors, transpose_b=True)
         return tf.matmul(self_weights, states, transpose_a=True), tf.matmul(label_weights, states, transpose_a=True)
 
     def mixed(self, by_self: tf.Tensor, by_label: tf.Tensor) -> tf.Tensor:
-        """Two sigmoid gates, scaled to sum to 1; in logarithms, since both can underflow."""
+        """Mixes the branches by two sigmoid gates, scaled to sum to 1; in logarithms, since both can underflow."""
         share = tf.sigmoid(
             tf.math.log_sigmoid(self.self_gate(by_self)) - tf.math.log_sigmoid(self.label_gate(by_label))
         )

@@ -1,3 +1,5 @@
+"""An encoder and a head, joined into the network that every verb runs."""
+
 from __future__ import annotations
 
 import importlib
@@ -7,13 +9,13 @@ from types import ModuleType
 import numpy as np
 import tensorflow as tf
 
-from core_tf.encoders.encoder import Encoder, named_weights, symbolic_inputs
+from core_tf.encoders.encoder import Encoder, named_weights
 from core_tf.encoders.tokenizer import Tokenizer
 from core_tf.errors import UserError
 from core_tf.models import MODELS
-from core_tf.models.head import Head, Tensors
+from core_tf.models.head import Encoded, Head, Tensors
 from core_tf.models.options import ModelOptions
-from core_tf.models.sequence import JointSequence
+from core_tf.models.sequence import Joined, JointSequence
 from core_tf.models.word_scores import WordScores
 from core_tf.nn.backend import keras
 
@@ -21,7 +23,12 @@ _WORDS_FOR_A_BERT_TOKEN = 8  # In the memory that a micro-batch takes.
 
 
 def build_network(encoder: Encoder, labels: Sequence[str], options: ModelOptions) -> Network:
+    """Puts the head that `options` names on `encoder`."""
     return getattr(_module(options), "NETWORK", Network)(encoder, labels, options)
+
+
+def head_class(options: ModelOptions) -> type[Head]:
+    return _module(options).HEAD
 
 
 class Network:
@@ -35,7 +42,7 @@ class Network:
 
     def __init__(self, encoder: Encoder, labels: Sequence[str], options: ModelOptions) -> None:
         self.encoder, self.labels, self.kind = encoder, tuple(labels), MODELS[options.model]
-        self.head: Head = _module(options).HEAD(len(labels), options)
+        self.head: Head = head_class(options)(len(labels), options)
         self.sequence = JointSequence(
             encoder.vocabulary,
             len(labels) if self.kind.label_tokens else 0,
@@ -46,44 +53,42 @@ class Network:
         )
         self._check_encoder(options)
         self.tokenizer = Tokenizer(encoder.vocabulary)
-        inputs = symbolic_inputs()
-        self.model = keras.Model(inputs, self.head(self._encoded(inputs)), name=options.model)
+        inputs = self.sequence.symbolic()
+        self.model = keras.Model(inputs._asdict(), self.head(self.encode(inputs)), name=options.model)
         self.weights = named_weights(self.model)
         self.words: WordScores | None = None
 
     def __call__(self, text_ids: tf.Tensor, lengths: tf.Tensor) -> Tensors:
+        """Scores `text_ids`, `[batch, tokens]`, whose rows hold `lengths` tokens: the head's outputs, blended."""
         outputs = self.outputs(text_ids, lengths)
         return self.words.add_to(outputs, text_ids, lengths) if self.words else outputs
 
     def outputs(self, text_ids: tf.Tensor, lengths: tf.Tensor) -> Tensors:
-        return self.model(self.sequence.join(text_ids, lengths), training=False)
+        """Gives the head's outputs, without the blend."""
+        return self.model(self.sequence.join(text_ids, lengths)._asdict(), training=False)
 
     def training_rows(self, targets: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of a batch that a step trains on, and their targets as `row_losses` takes them."""
+        """Chooses the rows of a batch that a step trains on, and their targets as `row_losses` takes them."""
         return np.arange(len(targets)), targets
 
     def row_losses(self, text_ids: tf.Tensor, lengths: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-        tensors = self._encoded(self.sequence.join(text_ids, lengths), training=True)
-        tensors["sequence_output"] = tf.cast(tensors["sequence_output"], tf.float32)
-        return self.head.row_losses(tensors, targets)
+        """Computes each row's training loss, `[batch]`."""
+        encoded = self.encode(self.sequence.join(text_ids, lengths), training=True)
+        return self.head.row_losses(encoded._replace(states=tf.cast(encoded.states, tf.float32)), targets)
 
     @property
     def stored_weights(self) -> dict[str, tf.Variable]:
         return {**self.weights, **(self.words.weights if self.words else {})}
 
     def bias(self) -> np.ndarray:
-        """The part of each logit that no token accounts for."""
+        """Gives the part of each logit that no token accounts for, `[labels]`."""
         own = self.head.output_bias
         return np.asarray(own * self.words.network_factor + self.words.bias if self.words else own)
 
-    def start_bias_at_log_odds(self, targets: np.ndarray) -> None:
-        """Else the first steps are spent on learning that most labels are rare."""
-        positives = targets.sum(axis=0)
-        self.head.output_bias.assign(np.log((positives + 0.5) / (len(targets) - positives + 0.5)))
-
-    def _encoded(self, inputs: Tensors, **mode: bool) -> Tensors:
-        encoded = self.encoder.layer(inputs, **mode)
-        return {**inputs, **{name: encoded[name] for name in ("sequence_output", "pooled_output")}}
+    def encode(self, sequence: Joined, **mode: bool) -> Encoded:
+        """Runs the encoder on joined sequences. `mode` may hold `training`."""
+        outputs = self.encoder.layer(sequence.encoder_inputs(), **mode)
+        return Encoded(sequence, outputs["sequence_output"], outputs["pooled_output"])
 
     def _check_encoder(self, options: ModelOptions) -> None:
         config = self.encoder.config

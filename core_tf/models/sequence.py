@@ -1,4 +1,8 @@
+"""The sequence that an encoder reads: a text joined with the labels, and where each part lies."""
+
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -6,12 +10,29 @@ import tensorflow as tf
 from core_tf.encoders.encoder import INPUT_NAMES
 from core_tf.encoders.vocabulary import Vocabulary
 from core_tf.errors import UserError
+from core_tf.nn.backend import keras
 
 _NO_LABEL_TOKENS = "--model=bert_mean needs no label tokens and takes any number of labels."
 
 
+class Joined(NamedTuple):
+    """A batch of joined sequences, with the lengths and positions of their parts."""
+
+    token_ids: tf.Tensor  # [batch, length]
+    padding_mask: tf.Tensor  # [batch, length]: 1 on every token, 0 on the padding.
+    segment_ids: tf.Tensor  # [batch, length]
+    lengths: tf.Tensor  # [batch]: all but the padding, so at least `[CLS]` and `[SEP]`.
+    text_lengths: tf.Tensor  # [batch]: the text's own tokens, which start at position 1.
+    text_mask: tf.Tensor  # [batch, length]: 1.0 on the text's own tokens.
+    label_positions: tf.Tensor  # [batch, label tokens]
+    other_positions: tf.Tensor  # [batch, length - label tokens]: all but the labels', padding included.
+
+    def encoder_inputs(self) -> dict[str, tf.Tensor]:
+        return dict(zip(INPUT_NAMES, (self.token_ids, self.padding_mask, self.segment_ids)))
+
+
 class JointSequence:
-    """`[CLS] text [SEP] labels [SEP]`, then padding; with no label tokens, `[CLS] text [SEP]`.
+    """Lays out `[CLS] text [SEP] labels [SEP]`, then padding; with no label tokens, `[CLS] text [SEP]`.
 
     Each label is one unused token. The labels and their `[SEP]` are segment 1. Only the text is ever cut.
     With `one_label`, a sequence holds one of the labels, which `join` is told.
@@ -38,6 +59,7 @@ class JointSequence:
         self.tokens_per_unit = tokens_per_unit  # How many of its tokens count as one of `--micro_batch_tokens`.
         self._cls, self._pad, sep = map(vocabulary.id_of, ("[CLS]", "[PAD]", "[SEP]"))
         self._tail = [sep, *self.label_ids[: 1 if one_label else None], sep] if label_count else [sep]
+        self._label_tokens = max(len(self._tail) - 2, 0)
         self.overhead = 1 + len(self._tail)
         self.max_text_tokens = max_length - self.overhead
         if self.max_text_tokens < 1:
@@ -46,63 +68,57 @@ class JointSequence:
                 f"Raise it well above {self.overhead}, if the encoder allows. {_NO_LABEL_TOKENS}"
             )
 
-    def join(self, text_ids: tf.Tensor, lengths: tf.Tensor, labels: tf.Tensor | None = None) -> dict[str, tf.Tensor]:
-        """Encoder inputs, `overhead` wider than `text_ids`, whose rows hold `lengths` pieces and padding."""
+    def join(self, text_ids: tf.Tensor, lengths: tf.Tensor, labels: tf.Tensor | None = None) -> Joined:
+        """Joins `text_ids`, `[batch, tokens]`, whose rows hold `lengths` tokens, into sequences `overhead` longer."""
         if self.fixed_length:
             text_ids = tf.pad(text_ids, [[0, 0], [0, self.max_text_tokens - tf.shape(text_ids)[1]]])
         ids = tf.pad(text_ids, [[0, 0], [1, len(self._tail)]], constant_values=self._cls)
-        into_tail = tf.range(tf.shape(ids)[1])[None] - lengths[:, None] - 1
+        positions = tf.range(tf.shape(ids)[1])[None]
+        into_tail = positions - lengths[:, None] - 1
         tail = tf.gather([*self._tail, self._pad], tf.clip_by_value(into_tail, 0, len(self._tail)))
         if labels is not None:
             tail = tf.where(into_tail == 1, tf.gather(self.label_ids, labels)[:, None], tail)
         mask = into_tail < len(self._tail)
-        inputs = tf.where(into_tail < 0, ids, tail), mask, mask & (into_tail > 0)
-        return {name: tf.cast(values, tf.int32) for name, values in zip(INPUT_NAMES, inputs)}
+        first_label = lengths[:, None] + 2
+        others = positions[:, self._label_tokens :] - self._label_tokens
+        return Joined(
+            token_ids=tf.where(into_tail < 0, ids, tail),
+            padding_mask=tf.cast(mask, tf.int32),
+            segment_ids=tf.cast(mask & (into_tail > 0), tf.int32),
+            lengths=lengths + self.overhead,
+            text_lengths=lengths,
+            text_mask=tf.cast((positions > 0) & (into_tail < 0), tf.float32),
+            label_positions=first_label + tf.range(self._label_tokens),
+            other_positions=tf.where(others < first_label, others, others + self._label_tokens),
+        )
+
+    def symbolic(self) -> Joined:
+        """Makes the Keras inputs that stand for what `join` gives."""
+        shapes = {"lengths": [], "text_lengths": [], "label_positions": [self._label_tokens]}
+        return Joined._make(
+            keras.Input(shapes.get(name, [None]), dtype=tf.float32 if name == "text_mask" else tf.int32, name=name)
+            for name in Joined._fields
+        )
 
     @property
     def stride(self) -> int:
-        """Windows overlap by a quarter, so that a phrase cut by one is whole in the next."""
+        """The step between windows. They overlap by a quarter, so that a phrase cut by one is whole in the next."""
         return self.max_text_tokens - self.max_text_tokens // 4
 
     def span(self, windows: int) -> int:
-        """How many pieces that many windows cover."""
+        """Counts the tokens that this many windows cover."""
         return self.max_text_tokens + (windows - 1) * self.stride
 
     def windows(self, ids: np.ndarray) -> list[np.ndarray]:
-        """Covers all of `ids`. The last window ends with the text, so each one is full."""
+        """Cuts `ids` into windows that cover it. The last window ends with the text, so each one is full."""
         last = max(len(ids) - self.max_text_tokens, 0)
         return [ids[start : start + self.max_text_tokens] for start in [*range(0, last, self.stride), last]]
 
     def windows_in_graph(self, ids: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        """`windows` for a batch: all the windows, and the row that each belongs to."""
+        """Does `windows` for a batch, `[batch, (tokens)]`: gives all the windows, and the row that each belongs to."""
         last = tf.maximum(ids.row_lengths() - self.max_text_tokens, 0)
         starts = tf.minimum(tf.ragged.range(0, last + self.stride, self.stride), last[:, None])
         owners = starts.value_rowids()
         first = tf.gather(ids.row_starts(), owners) + starts.values
         end = tf.minimum(first + self.max_text_tokens, tf.gather(ids.row_limits(), owners))
         return tf.gather(ids.values, tf.ragged.range(first, end)), owners
-
-
-def lengths(inputs: dict[str, tf.Tensor]) -> tf.Tensor:
-    """All but the padding; so at least `[CLS]` and `[SEP]`."""
-    return tf.reduce_sum(inputs["input_mask"], axis=1)
-
-
-def text_lengths(inputs: dict[str, tf.Tensor]) -> tf.Tensor:
-    return tf.reduce_sum(inputs["input_mask"] - inputs["input_type_ids"], axis=1) - 2
-
-
-def text_mask(inputs: dict[str, tf.Tensor]) -> tf.Tensor:
-    """1.0 on the text's own pieces, `[batch, length]`."""
-    positions = tf.range(tf.shape(inputs["input_mask"])[1])[None]
-    return tf.cast((positions > 0) & (positions <= text_lengths(inputs)[:, None]), tf.float32)
-
-
-def label_positions(inputs: dict[str, tf.Tensor], label_count: int) -> tf.Tensor:
-    return text_lengths(inputs)[:, None] + 2 + tf.range(label_count)[None]
-
-
-def other_positions(inputs: dict[str, tf.Tensor], label_count: int) -> tf.Tensor:
-    """Every position that is not a label's, padding included, `[batch, length - label_count]`."""
-    positions = tf.range(tf.shape(inputs["input_mask"])[1] - label_count)[None]
-    return tf.where(positions < text_lengths(inputs)[:, None] + 2, positions, positions + label_count)

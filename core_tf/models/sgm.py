@@ -1,11 +1,12 @@
+"""SGM: sequence generation for multi-label classification."""
+
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from core_tf.models import sequence
-from core_tf.models.head import Tensors, built, masked_softmax
+from core_tf.models.head import Encoded, built, masked_softmax
 from core_tf.models.label_decoder import LabelDecoder, Paths
 from core_tf.nn.dropout import SeededDropout
 from core_tf.nn.lstm import BiLstm, Lstm, State
@@ -26,7 +27,7 @@ class Sgm(LabelDecoder):
     """Yang et al. 2018: a BiLSTM reads the text, and an LSTM twice as wide attends to it and emits the labels."""
 
     def build(self, input_shape: Any) -> None:
-        width, hidden = input_shape["sequence_output"][-1], self.options.hidden_size
+        width, hidden = input_shape.states[-1], self.options.hidden_size
         depths = range(self.options.recurrent_layers)
         self.encoders = [BiLstm(hidden, f"encoder_{depth}") for depth in depths]
         self.decoders = [
@@ -43,15 +44,15 @@ class Sgm(LabelDecoder):
             self.gate = self.dense("gate", 2 * width, width, activation="sigmoid")
         self.build_tokens(width, 2 * hidden)
 
-    def encode(self, tensors: Tensors, training: bool) -> tuple[Memory, DecoderState]:
-        """Each layer of the decoder starts from where that layer of the encoder ended, in both directions."""
-        states, lengths, layers = tensors["sequence_output"], sequence.lengths(tensors), []
+    def encode(self, encoded: Encoded, training: bool) -> tuple[Memory, DecoderState]:
+        """Reads the text. Each layer of the decoder starts from where that layer of the BiLSTM ended."""
+        states, lengths, layers = encoded.states, encoded.sequence.lengths, []
         for lstm, dropout in zip(self.encoders, self.encoder_dropouts):
             states = lstm(dropout(states, training=training), lengths)
             forward, backward = tf.split(states, 2, axis=-1)
             last = tf.concat([tf.gather(forward, lengths - 1, batch_dims=1), backward[:, 0]], axis=-1)
             layers.append((last, tf.zeros_like(last)))
-        memory = Memory(states, self.key(states), sequence.text_mask(tensors))
+        memory = Memory(states, self.key(states), encoded.sequence.text_mask)
         return memory, DecoderState(tuple(layers), tf.zeros_like(last))
 
     def step(self, memory: Memory, paths: Paths, training: bool) -> tuple[tf.Tensor, DecoderState]:
@@ -64,7 +65,7 @@ class Sgm(LabelDecoder):
         return self.merge(tf.concat([output, context], axis=-1)), DecoderState(tuple(layers), context)
 
     def last_vectors(self, paths: Paths) -> tf.Tensor:
-        """The global embedding mixes in the labels that were nearly chosen, so that one slip misleads less."""
+        """Gives the last token's vector. The global embedding adds the near choices, so a slip misleads less."""
         chosen = super().last_vectors(paths)
         if not self.options.global_embedding:
             return chosen

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 from sklearn.utils.parallel import Parallel, delayed
@@ -20,16 +21,23 @@ _WORK_FOR_ONE_PROCESS = 2e8  # Non-zero features times classifiers: some seconds
 
 
 def word_counts(texts: Sequence[np.ndarray], vocabulary_size: int) -> sparse.csr_matrix:
+    """Counts each token id in each text, `[texts, vocabulary]`."""
     ends = np.cumsum([0, *map(len, texts)])
     counts = sparse.csr_matrix((np.ones(ends[-1]), np.concatenate(texts), ends), shape=(len(texts), vocabulary_size))
     counts.sum_duplicates()
     return counts
 
 
+def fit_tf_idf(texts: Sequence[np.ndarray], vocabulary_size: int) -> tuple[sparse.csr_matrix, TfidfTransformer]:
+    """Gives the texts' TF-IDF, `[texts, vocabulary]`, and the transformer that makes it from `word_counts`."""
+    transformer = TfidfTransformer(sublinear_tf=True)
+    return transformer.fit_transform(word_counts(texts, vocabulary_size)), transformer
+
+
 def fit_svms(
     features: sparse.csr_matrix, targets: np.ndarray | sparse.spmatrix, c: float, chained: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel and the bias of one SVM for each column of `targets`.
+    """Fits one SVM for each column of `targets`, and gives their kernel, `[features, SVMs]`, and bias.
 
     If `chained`, each also reads the columns before its own, whose weights follow the features' in the kernel.
     """
@@ -64,7 +72,7 @@ def _fit_svm(
 
 
 def fit_sigmoid(margins: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
-    """Platt's scaling, with one slope and one shift for all labels, so that few rows settle them."""
+    """Fits Platt's scaling, with one slope and one shift for all labels, so that few rows settle them."""
     if truth.all() or not truth.any():
         return 1.0, 0.0
     fitted = LogisticRegression().fit(margins.reshape(-1, 1), truth.ravel())

@@ -8,7 +8,10 @@ from core_tf.models.head import Tensors
 
 
 class WordScores:
-    """Fitted after the network, by `training.blend`. It knows rare words that a short fine-tuning never learns."""
+    """Adds each token's TF-IDF score to the logits. It knows rare words that a short fine-tuning never learns.
+
+    `training.blend` fits it after the network.
+    """
 
     def __init__(self, vocabulary_size: int, label_count: int) -> None:
         self.idf = tf.Variable(tf.zeros([vocabulary_size]), trainable=False)
@@ -18,6 +21,7 @@ class WordScores:
         self.weights = {f"words/{name}": getattr(self, name) for name in ("idf", "kernel", "bias", "network_factor")}
 
     def add_to(self, outputs: Tensors, text_ids: tf.Tensor, lengths: tf.Tensor) -> Tensors:
+        """Blends a network's `outputs` for `text_ids`, `[batch, tokens]`."""
         shares = tf_idf(text_ids, lengths, self.idf)[:, :, None] * tf.gather(self.kernel, text_ids)
         blended = {"logits": outputs["logits"] * self.network_factor + tf.reduce_sum(shares, axis=1) + self.bias}
         if "shares" in outputs:
@@ -27,7 +31,7 @@ class WordScores:
 
 
 def tf_idf(text_ids: tf.Tensor, lengths: tf.Tensor, idf: tf.Variable) -> tf.Tensor:
-    """(1 + log count) × idf, at unit length; a piece's value is divided among its occurrences."""
+    """Computes (1 + log count) × idf at unit length, `[batch, tokens]`; a token's occurrences share its value."""
     mask = tf.sequence_mask(lengths, tf.shape(text_ids)[1], tf.float32)
     alike = tf.cast(text_ids[:, :, None] == text_ids[:, None, :], tf.float32)
     counts = tf.maximum(tf.reduce_sum(alike * mask[:, None, :], axis=2), 1)

@@ -15,14 +15,14 @@ class Lstm(keras.layers.Layer):
         self.units = units
 
     def build(self, input_shape: tf.TensorShape) -> None:
-        """The gates are input, candidate, forget and output. The forget gate starts open."""
+        """Makes the weights. The gates are input, candidate, forget and output. The forget gate starts open."""
         self.kernel = self.add_weight("kernel", [input_shape[-1] + self.units, 4 * self.units])
         start = tf.constant_initializer([float(gate == 2) for gate in range(4) for _ in range(self.units)])
         self.bias = self.add_weight("bias", [4 * self.units], initializer=start)
         self.built = True
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        """A whole sequence, `[length, batch, width]`, from a state of zeros."""
+        """Runs over a sequence, `[length, batch, width]`, from a state of zeros."""
         zeros, no_peephole = tf.zeros([tf.shape(inputs)[1], self.units]), tf.zeros([self.units])
         return tf.raw_ops.BlockLSTM(  # Not V2: TensorFlow gives it this op's gradient, though its gates differ.
             seq_len_max=tf.shape(inputs, tf.int64)[0],
@@ -39,6 +39,7 @@ class Lstm(keras.layers.Layer):
         ).h
 
     def step(self, inputs: tf.Tensor, state: State) -> State:
+        """Advances `state` by one input, `[..., width]`."""
         output, cell = state
         gates = tf.tensordot(tf.concat([inputs, output], axis=-1), self.kernel, axes=1) + self.bias
         let_in, candidate, keep, let_out = tf.split(gates, 4, axis=-1)
@@ -47,7 +48,7 @@ class Lstm(keras.layers.Layer):
 
 
 class BiLstm(keras.layers.Layer):
-    """`[batch, length, width]` to `[batch, length, 2 × units]`. A row's padding does not reach its other states."""
+    """Reads `[batch, length, width]` both ways, into `[batch, length, 2 × units]`. Padding reaches no other state."""
 
     def __init__(self, units: int, name: str) -> None:
         super().__init__(name=name, dtype=tf.float32)

@@ -149,14 +149,14 @@ class Loop:
 
     def _validate(self) -> None:
         progress = self.progress
-        verdicts = self._scorer.verdicts(self._val.ids, between=self._stop_if_asked)
-        if not np.isfinite(verdicts["logits"]).all():
+        outputs = self._scorer.label_outputs(self._val.ids, between=self._stop_if_asked)
+        if not np.isfinite(outputs["logits"]).all():
             raise self._diverged()
         record = {
             "step": progress.step,
             "epoch": progress.step / self._plan.steps_per_epoch,
             "train_loss": progress.loss_sum / (progress.step - progress.validated_step),
-            **validation_record(verdicts, self._val.targets, self._options.fit_threshold),
+            **validation_record(outputs, self._val.targets, self._options.fit_threshold),
         }
         progress.history.append(record)
         progress.loss_sum = 0.0

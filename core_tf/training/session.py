@@ -19,13 +19,14 @@ from core_tf.data.examples import Example
 from core_tf.data.labels import count_labels, label_matrix
 from core_tf.data.splits import Splits
 from core_tf.encoders.encoder import Encoder
-from core_tf.models import MODELS
-from core_tf.models.network import Network
+from core_tf.models.network import Network, head_class
+from core_tf.models.solved_head import SolvedHead
 from core_tf.runs.folder import Manifest, RunFolder
 from core_tf.runs.settings import Settings, TrainingOptions
 from core_tf.training.feed import Tokenized
 from core_tf.training.loop import Loop
 from core_tf.training.resume import check_resumable
+from core_tf.training.solving import solve
 from core_tf.training.start import start_network
 
 log = logging.getLogger(__name__)
@@ -41,8 +42,8 @@ def train(splits: Splits, run: RunFolder, settings: Settings, compute: Compute |
     """Trains, or resumes."""
     if settings.training.deterministic:
         tf.config.experimental.enable_op_determinism()
-    is_svm = MODELS[settings.model.model].family == "svm"  # scikit-learn fits it, on one machine.
-    compute = compute or Compute(settings.compute, across_machines=not is_svm)
+    is_solved = issubclass(head_class(settings.model), SolvedHead)  # A solver works on one machine.
+    compute = compute or Compute(settings.compute, across_machines=not is_solved)
     cards.warn_of_unused_cards()
     with explaining_failures(), run.claimed() if compute.is_chief else nullcontext():
         if run.has_progress:
@@ -53,10 +54,8 @@ def train(splits: Splits, run: RunFolder, settings: Settings, compute: Compute |
             _record(run, splits, network.encoder, settings)
         data = tokenize(splits.train, network, "training"), tokenize(splits.val, network, "validation")
         seconds_per_step = 0.0
-        if is_svm:
-            from core_tf.training.svm import fit_svm_model  # scikit-learn's import is slow.
-
-            fit_svm_model(network, *data, run, settings.training, compute)
+        if is_solved:
+            solve(network, *data, run, settings.training, compute)
         else:
             seconds_per_step = Loop(network, *data, run, _loop_options(settings), compute).run()
         if not compute.is_chief:
@@ -79,31 +78,28 @@ def tokenize(examples: Sequence[Example], network: Network, split: str) -> Token
 
 
 def _earlier_run(splits: Splits, run: RunFolder, settings: Settings, compute: Compute) -> RunFolder | None:
-    """The run to start from. Seq2Set needs an SGM; unless it is given one, it trains one as a run within its own."""
+    """Gives the run to start from: that of `--init_from`, or the head's first stage, which it trains if need be."""
     given = RunFolder.trained(settings.training.init_from) if settings.training.init_from else None
-    if settings.model.model != "seq2set" or (given and given.settings.model.model == "sgm"):
+    stage = head_class(settings.model).first_stage
+    if not stage or (given and given.settings.model.model == stage.model):
         return given
-    first = RunFolder(run.path / "likelihood")
-    log.info("Seq2Set, stage 1 of 2: SGM, by likelihood.")
-    model = dataclasses.replace(settings.model, model="sgm")
+    first = RunFolder(run.path / stage.folder)
+    log.info("Training stage 1 of 2: %s.", stage.titles[0])
+    model = dataclasses.replace(settings.model, model=stage.model)
     training = dataclasses.replace(settings.training, blend_words=False)
     train(splits, first, dataclasses.replace(settings, model=model, training=training), compute)
     compute.from_each_replica(0)  # The other workers wait until the chief has written it.
-    log.info("Seq2Set, stage 2 of 2: policy gradient.")
+    log.info("Training stage 2 of 2: %s.", stage.titles[1])
     return first
 
 
 def _loop_options(settings: Settings) -> TrainingOptions:
-    options = settings.training
-    if settings.model.model != "seq2set":
+    """Gives the training options, as a second stage has them if the head is one."""
+    options, stage = settings.training, head_class(settings.model).first_stage
+    if not stage:
         return options
-    return dataclasses.replace(
-        options,
-        epochs=options.policy_epochs,
-        min_steps=0,
-        learning_rate=options.policy_rate,
-        clip_norm=options.policy_clip_norm,
-    )
+    own = {name: getattr(options, source) for name, source in stage.second_stage_flags.items()}
+    return dataclasses.replace(options, min_steps=0, **own)
 
 
 def _record(run: RunFolder, splits: Splits, encoder: Encoder, settings: Settings) -> None:

@@ -44,8 +44,8 @@ def start_network(
             )
         _check_hub_graph(encoder, settings, compute)
         network = build_network(encoder, labels, options)
-    if options.output_bias == "log_odds" and kind.family != "svm":
-        network.start_bias_at_log_odds(label_matrix(examples, labels))
+    if options.output_bias == "log_odds":
+        network.head.start_bias_at_log_odds(label_matrix(examples, labels))
     if descriptions:
         _describe_labels(network, descriptions, earlier)
     if earlier:

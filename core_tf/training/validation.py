@@ -13,16 +13,16 @@ from core_tf.evaluation.threshold_options import ThresholdOptions
 from core_tf.evaluation.thresholds import fit_decision
 
 
-def validation_record(verdicts: Mapping[str, np.ndarray], truth: np.ndarray, fit_threshold: bool) -> dict[str, float]:
-    """`verdicts` holds `logits`, and `decoded` if the model has a rule of its own."""
-    scores = expit(verdicts["logits"])
+def validation_record(outputs: Mapping[str, np.ndarray], truth: np.ndarray, fit_threshold: bool) -> dict[str, float]:
+    """`outputs` holds `logits`, and `decoded` if the model has a rule of its own."""
+    scores = expit(outputs["logits"])
     if fit_threshold:
         decision = fit_decision(truth, scores, ThresholdOptions())
     else:
-        decision = Decision.shared(0.5, truth.shape[1], by_decoder="decoded" in verdicts)
+        decision = Decision.shared(0.5, truth.shape[1], by_decoder="decoded" in outputs)
     return {
-        "val_loss": cross_entropy(verdicts["logits"], truth),
-        "val_micro_f1": micro_f1(truth, decision(scores, verdicts.get("decoded"))),
+        "val_loss": cross_entropy(outputs["logits"], truth),
+        "val_micro_f1": micro_f1(truth, decision(scores, outputs.get("decoded"))),
         "threshold": decision.thresholds[0],
         "min_labels": decision.min_labels,
         "by_decoder": decision.by_decoder,

@@ -50,7 +50,7 @@ class Product(Contender):
 
     def states(self, texts: list[str]) -> np.ndarray:
         ids = tf.ragged.constant(self.token_ids(texts), tf.int32)
-        inputs = self.network.sequence.join(ids.to_tensor(), tf.cast(ids.row_lengths(), tf.int32))
+        inputs = self.network.sequence.join(ids.to_tensor(), tf.cast(ids.row_lengths(), tf.int32)).encoder_inputs()
         states = tf.function(self.network.encoder.layer, autograph=False)(inputs)["sequence_output"]
         return states.numpy()[inputs["input_mask"].numpy() == 1]
 

@@ -10,6 +10,7 @@ from core_tf.models.bert_mean import BertMean
 from core_tf.models.bert_peak import BertPeak
 from core_tf.models.core import Core
 from core_tf.models.core_peak import CorePeak
+from core_tf.models.head import Encoded
 from core_tf.models.options import ModelOptions
 from core_tf.models.sequence import JointSequence
 
@@ -21,8 +22,9 @@ def run(kind, vocabulary, **options):
     head = kind(LABELS, ModelOptions(**options))
     sequence = JointSequence(vocabulary, LABELS if kind in (Core, CorePeak) else 0, 24, head.needs_fixed_length)
     inputs = sequence.join(tf.fill([3, max(LENGTHS)], 2000), tf.constant(LENGTHS))
-    states = random.normal(size=(*inputs["input_mask"].shape, HIDDEN)).astype(np.float32)
-    inputs.update(sequence_output=tf.constant(states), pooled_output=tf.constant(states[:, 0]))
+    states = random.normal(size=(*inputs.token_ids.shape, HIDDEN)).astype(np.float32)
+    pooled = np.tanh(states.sum(axis=1))  # Unlike any state, so that a head that reads one in its place fails.
+    inputs = Encoded(inputs, tf.constant(states), tf.constant(pooled))
     head(inputs)
     head.set_weights([random.normal(scale=0.5, size=weight.shape) for weight in head.get_weights()])
     return head, states, {name: value.numpy() for name, value in head(inputs).items()}
@@ -70,7 +72,7 @@ def test_core_as_in_the_authors_code(vocabulary):
 def test_bert_reads_the_pooled_state(vocabulary):
     head, states, outputs = run(Bert, vocabulary)
     w, b = head.classifier.get_weights()
-    np.testing.assert_allclose(outputs["logits"], states[:, 0] @ w + b, atol=1e-5)
+    np.testing.assert_allclose(outputs["logits"], np.tanh(states.sum(axis=1)) @ w + b, atol=1e-5)
 
 
 def test_bert_mean_averages_the_text_alone(vocabulary):

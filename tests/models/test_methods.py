@@ -32,7 +32,7 @@ def randomised(model, scale=0.7, **options):
 
 
 def encoded(net, ids=IDS, lengths=LENGTHS):
-    return net._encoded(net.sequence.join(ids, lengths), training=False)
+    return net.encode(net.sequence.join(ids, lengths), training=False)
 
 
 def fitted_svm(model, labels_of):
@@ -211,7 +211,7 @@ def test_leams_attention_and_anchors():
 def test_lsans_two_branches_and_gates_that_sum_to_one():
     net = randomised("lsan")
     head, tensors = net.head, encoded(net, IDS[:1], LENGTHS[:1])
-    h = head.lstm(tensors["sequence_output"], tf.constant([7])).numpy()[0, 1:6]
+    h = head.lstm(tensors.states, tf.constant([7])).numpy()[0, 1:6]
     by_self = softmax(head.attention(head.attention_hidden(h)), axis=0).T @ h
     by_label = head.label_vectors.numpy() @ (h[:, :6] + h[:, 6:]).T @ h
     alpha, beta = expit(head.self_gate(by_self)), expit(head.label_gate(by_label))

@@ -3,17 +3,17 @@ import pytest
 import tensorflow as tf
 
 from core_tf.errors import UserError
-from core_tf.models.sequence import JointSequence, label_positions, text_mask
+from core_tf.models.sequence import JointSequence
 
 
-def test_t1_103_labels_get_distinct_unused_tokens(vocabulary):
+def test_103_labels_get_distinct_unused_tokens(vocabulary):
     ids = JointSequence(vocabulary, 103, 320).label_ids
     assert len(set(ids)) == 103
     assert not {0, 100, 101, 102, 103} & set(ids)
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_layout(vocabulary, seed):
+def test_a_joined_sequence_knows_where_its_parts_are(vocabulary, seed):
     random = np.random.default_rng(seed)
     labels = int(random.integers(0, 6))
     sequence = JointSequence(vocabulary, labels, 24, fixed_length=bool(seed % 2))
@@ -24,12 +24,14 @@ def test_layout(vocabulary, seed):
     for row, text in enumerate(texts):
         first, second = [101, *text, 102], [*range(1, labels + 1), 102] if labels else []
         padding = [0] * (width - len(first) - len(second))
-        assert inputs["input_word_ids"][row].numpy().tolist() == first + second + padding
-        assert inputs["input_type_ids"][row].numpy().tolist() == [0] * len(first) + [1] * len(second) + padding
-        assert inputs["input_mask"][row].numpy().tolist() == [1] * len(first + second) + padding
-        words = inputs["input_word_ids"][row].numpy()
-        assert words[text_mask(inputs)[row].numpy() == 1].tolist() == text
-        assert words[label_positions(inputs, labels)[row].numpy()].tolist() == second[:-1]
+        assert inputs.token_ids[row].numpy().tolist() == first + second + padding
+        assert inputs.segment_ids[row].numpy().tolist() == [0] * len(first) + [1] * len(second) + padding
+        assert inputs.padding_mask[row].numpy().tolist() == [1] * len(first + second) + padding
+        words = inputs.token_ids[row].numpy()
+        assert words[inputs.text_mask[row].numpy() == 1].tolist() == text
+        assert words[inputs.label_positions[row].numpy()].tolist() == second[:-1]
+        assert words[inputs.other_positions[row].numpy()].tolist() == first + second[-1:] + padding
+        assert (inputs.text_lengths[row], inputs.lengths[row]) == (len(text), len(first + second))
 
 
 @pytest.mark.parametrize("max_length", [3, 4, 10, 19])
