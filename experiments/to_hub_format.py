@@ -9,6 +9,7 @@ from pathlib import Path
 
 from core_tf.cli.common import Values
 from core_tf.cli.main import run_script
+from core_tf.errors import UserError
 from core_tf.files import written_whole
 from core_tf.options import REQUIRED, Options, option
 
@@ -36,11 +37,23 @@ def convert(name: str, output: Path) -> None:
     from official.nlp.tools import export_tfhub_lib
 
     from core_tf.encoders import download, hugging_face
-    from core_tf.encoders.encoder import load_weights
+    from core_tf.encoders.hugging_face_tokenizer import read_tokenizer
+    from core_tf.encoders.vocabulary import SpecialTokens
+    from core_tf.encoders.weights import load_weights
+    from core_tf.encoders.wordpiece import WordPieceTokenizer
     from core_tf.nn.backend import keras
 
-    folder = download.hugging_face_folder(name)
-    config, vocabulary = hugging_face.read_config(folder), hugging_face.read_vocabulary(folder)
+    folder = download.hugging_face_folder(name, (*hugging_face.DESCRIBING_FILES, hugging_face.WEIGHTS_FILE))
+    config, tokenizer = hugging_face.read_config(folder), read_tokenizer(folder)
+    # The format records nothing of a tokenizer but its vocabulary and `do_lower_case`.
+    if not (
+        isinstance(tokenizer, WordPieceTokenizer)
+        and tokenizer.vocabulary.special == SpecialTokens()
+        and tokenizer.rules.strip_accents == tokenizer.rules.lower_case
+        and tokenizer.rules.split_chinese
+        and (config.type_vocab_size, config.layer_norm_epsilon) == (2, 1e-12)
+    ):
+        raise UserError(f"{name} is not a standard BERT, which the Hub's format needs. Train on it as it is.")
     garden_config = encoders.EncoderConfig(
         bert=encoders.BertEncoderConfig(
             vocab_size=config.vocab_size,
@@ -58,14 +71,14 @@ def convert(name: str, output: Path) -> None:
     encoder = encoders.build_encoder(garden_config)
     load_weights(encoder, hugging_face.Weights(folder), name)
     with tempfile.TemporaryDirectory() as scratch, written_whole(output) as partial:
-        vocabulary.write(Path(scratch) / "vocab.txt")
+        tokenizer.save(Path(scratch))
         export_tfhub_lib.export_model(
             str(partial),
             encoder_config=garden_config,
             model_checkpoint_path=tf.train.Checkpoint(encoder=encoder).save(f"{scratch}/weights"),
             with_mlm=False,
             vocab_file=f"{scratch}/vocab.txt",
-            do_lower_case=vocabulary.lower_case,
+            do_lower_case=tokenizer.rules.lower_case,
         )
 
 

@@ -26,9 +26,9 @@ def tiny_folder():
 
 @pytest.fixture(scope="session")
 def vocabulary(tiny_folder):
-    from core_tf.encoders.hugging_face import read_vocabulary
+    from core_tf.encoders.hugging_face_tokenizer import read_tokenizer
 
-    return read_vocabulary(tiny_folder)
+    return read_tokenizer(tiny_folder).vocabulary
 
 
 @pytest.fixture(scope="session")

@@ -1,65 +1,121 @@
+"""The one interface through which the rest of the package knows an encoder."""
+
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import dataclasses
+import shutil
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from core_tf.encoders import saved, weights
+from core_tf.encoders.tokenizer import Tokenizer
 from core_tf.encoders.vocabulary import Vocabulary
 from core_tf.errors import UserError
+from core_tf.files import remove, written_whole
 from core_tf.nn.backend import keras
 from core_tf.nn.config import BertConfig
 
 INPUT_NAMES = ("input_word_ids", "input_mask", "input_type_ids")
-WORD_EMBEDDINGS = "word_embeddings/embeddings"
+_SAMPLED_ROWS = 2000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Encoder:
-    """A layer with TF-Hub BERT's inputs and outputs, and what is needed to feed and rebuild it."""
+    """A network with its own tokenizer.
+
+    `layer` has TF-Hub BERT's interface. It takes `INPUT_NAMES`, each `[batch, length]`, and gives `sequence_output`,
+    `[batch, length, hidden]`, and `pooled_output`, `[batch, hidden]`. One without a second segment reads all as one.
+    """
 
     layer: keras.layers.Layer
-    vocabulary: Vocabulary
+    tokenizer: Tokenizer
     config: BertConfig
     hub_folder: Path | None = None  # Set when `layer` runs a Hub SavedModel's own graph.
     has_pooler: bool = True
+    label_ids: list[int] = field(default_factory=list, init=False)  # See `reserve_label_tokens`.
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.tokenizer.vocabulary
+
+    @property
+    def max_positions(self) -> int:
+        """The longest sequence that it reads, special tokens included."""
+        return self.config.max_positions
+
+    @property
+    def weights(self) -> dict[str, tf.Variable]:
+        """The weights that training changes, by name."""
+        return weights.named_weights(self.layer)
+
+    @property
+    def frozen_weights(self) -> dict[str, tf.Variable]:
+        """The weights that training leaves alone, by name. A run stores them once, and in no checkpoint."""
+        return {weights.WORD_TABLE: self.word_table} if self.has_frozen_table else {}
+
+    @property
+    def word_table(self) -> tf.Variable:
+        """The vector of each token, `[vocabulary, hidden]`."""
+        return self.layer.get_embedding_table() if self.has_frozen_table else self.weights[weights.WORD_TABLE]
+
+    @property
+    def has_frozen_table(self) -> bool:
+        return weights.WORD_TABLE not in self.weights
+
+    def depth(self, weight_name: str) -> int:
+        """How many times layer-wise decay lowers that weight's rate."""
+        return weights.depth(weight_name, self.config.num_layers)
+
+    def is_decayed(self, weight_name: str) -> bool:
+        """Whether weight decay applies: not to biases, nor to a layer norm's weights."""
+        return not weight_name.endswith(("bias", "gamma", "beta"))
+
+    def reserve_label_tokens(self, count: int) -> list[int]:
+        """Gives ids to `count` label tokens: the vocabulary's unused tokens, then rows added after the table's last.
+
+        A frozen table lends none of its own, since a label's token must learn. Call this once, where the layer was
+        built and before its weights are listed.
+        """
+        unused = [] if self.has_frozen_table else self.vocabulary.unused_ids()[:count]
+        missing = count - len(unused)
+        if missing and self.hub_folder:
+            raise UserError(
+                f"The data has {count} labels, but the Hub graph has only {len(unused)} unused tokens to stand for "
+                "them. Add --tuned_encoder, which takes only its weights and can add tokens."
+            )
+        if missing:
+            self.layer.add_rows(self.random_rows(missing))
+        self.label_ids = [*unused, *range(self.config.vocab_size, self.config.vocab_size + missing)]
+        return self.label_ids
+
+    def random_rows(self, count: int) -> np.ndarray:
+        """Draws vectors for new tokens, `[count, hidden]`, with the mean and the spread of the table's own."""
+        size = self.config.vocab_size
+        sample = tf.gather(self.word_table, tf.range(0, size, size // _SAMPLED_ROWS + 1)).numpy()
+        return sample.mean(axis=0) + sample.std(axis=0) * tf.random.normal([count, sample.shape[1]]).numpy()
+
+    def describe(self) -> dict[str, Any]:
+        """What `load_saved_encoder` needs beside the files that `save` writes, ready for JSON."""
+        return {
+            "config": dataclasses.asdict(self.config),
+            "tokenizer": self.tokenizer.describe(),
+            "hub_graph": self.hub_folder is not None,
+            "has_pooler": self.has_pooler,
+        }
+
+    def save(self, folder: Path) -> None:
+        """Writes the tokenizer, and a Hub graph, so that the folder needs no download later."""
+        self.tokenizer.save(folder)
+        if self.hub_folder:
+            remove(folder / saved.HUB_FOLDER)
+            with written_whole(folder / saved.HUB_FOLDER) as partial:
+                shutil.copytree(self.hub_folder, partial, copy_function=shutil.copyfile)
 
 
 def symbolic_inputs() -> dict[str, tf.Tensor]:
+    """Keras placeholders for an encoder's inputs."""
     return {name: keras.Input([None], dtype=tf.int32, name=name) for name in INPUT_NAMES}
-
-
-def named_weights(layer: keras.layers.Layer) -> dict[str, tf.Variable]:
-    """The trainable weights under TF-Hub BERT's names, whatever scope they were made in."""
-    return {_hub_name(variable.name): variable for variable in layer.trainable_weights}
-
-
-def load_weights(layer: keras.layers.Layer, values: Mapping[str, np.ndarray], source: object) -> None:
-    """Every weight gets a value and every value a weight, or it is an error."""
-    variables = named_weights(layer)
-    for problem, names in (
-        ("lacks", variables.keys() - values.keys()),
-        ("has no place here for", values.keys() - variables.keys()),
-    ):
-        if names:
-            raise UserError(
-                f"{source} {problem} {len(names)} weights, such as {min(names)}. Use a whole, standard BERT."
-            )
-    for name, variable in variables.items():
-        value = values[name]
-        # Model Garden keeps the attention's weights with an axis for the heads.
-        if value.shape != variable.shape and not ("attention/" in name and value.size == np.prod(variable.shape)):
-            raise UserError(
-                f"{source} holds {name} with shape {value.shape}, but its configuration says {variable.shape}. "
-                "Use the configuration that belongs to these weights."
-            )
-        variable.assign(value.reshape(variable.shape).astype(np.float32, copy=False))
-
-
-def _hub_name(name: str) -> str:
-    parts = name.removesuffix(":0").split("/")
-    roots = {"word_embeddings", "position_embedding", "type_embeddings", "embeddings", "transformer"}
-    roots |= {"pooler_transform", "head"}
-    return "/".join(parts[next((index for index, part in enumerate(parts) if part in roots), 0) :])

@@ -1,10 +1,16 @@
-"""Model Garden's BERT encoder, with the layers that a profile blames replaced."""
+"""Model Garden's BERT encoder, made faster, and able to take the shapes of BERT's relatives."""
 
 from __future__ import annotations
 
 import warnings
+from typing import Any
 
-from core_tf.nn.block import TransformerBlock
+import numpy as np
+import tensorflow as tf
+
+from core_tf.encoders.weights import ADDED_ROWS
+from core_tf.nn.attention_bias import AttentionBias
+from core_tf.nn.block import LayerNorm, TransformerBlock
 from core_tf.nn.config import BertConfig
 from core_tf.nn.dropout import SeededDropout
 
@@ -14,9 +20,12 @@ with warnings.catch_warnings():
 
 
 class TunedBertEncoder(networks.BertEncoderV2):
-    """Keeps Model Garden's embeddings, pooler, interface and weight names; replaces blocks and dropout."""
+    """Keeps Model Garden's embeddings, pooler, interface and weight names; replaces blocks, mask, norm and dropout.
 
-    def __init__(self, config: BertConfig) -> None:
+    Ids from `config.vocab_size` on stand for the rows that `add_rows` made.
+    """
+
+    def __init__(self, config: BertConfig, freeze_word_table: bool = False) -> None:
         super().__init__(
             vocab_size=config.vocab_size,
             hidden_size=config.hidden_size,
@@ -26,7 +35,34 @@ class TunedBertEncoder(networks.BertEncoderV2):
             initializer="zeros",
             name="bert",
         )
+        self.config = config
+        self.added_rows: tf.Variable | None = None
+        self.get_embedding_layer().trainable = not freeze_word_table
+        if not config.type_vocab_size:
+            self._type_embedding_layer = lambda type_ids: 0.0
+        self._embedding_norm_layer = LayerNorm(config.layer_norm_epsilon, name="embeddings/layer_norm")
         self._embedding_dropout = SeededDropout(config.hidden_dropout)
+        self._attention_mask_layer = AttentionBias(config, name="relative_positions")
         self.transformer_layers.extend(
             TransformerBlock(config, name=f"transformer/layer_{index}") for index in range(config.num_layers)
         )
+
+    def add_rows(self, vectors: np.ndarray) -> None:
+        """Lengthens the word table by `vectors`, `[rows, hidden]`. They are a weight of their own, which trains."""
+        self.added_rows = self.add_weight(
+            ADDED_ROWS, vectors.shape, initializer=lambda shape, dtype: tf.constant(vectors, dtype)
+        )
+
+    def call(self, inputs: dict[str, tf.Tensor]) -> dict[str, Any]:
+        inputs = dict(inputs)
+        if self.config.type_vocab_size == 1:
+            inputs["input_type_ids"] = tf.zeros_like(inputs["input_type_ids"])
+        if self.added_rows is not None:
+            inputs["input_word_embeddings"] = self._look_up(inputs["input_word_ids"])
+        return super().call(inputs)
+
+    def _look_up(self, ids: tf.Tensor) -> tf.Tensor:
+        """The vectors of `ids`, `[batch, length, hidden]`, from the table or from the added rows."""
+        size = self.config.vocab_size
+        own = self.get_embedding_layer()(tf.minimum(ids, size - 1))
+        return tf.where(ids[..., None] < size, own, tf.gather(self.added_rows, tf.maximum(ids - size, 0)))

@@ -1,4 +1,4 @@
-"""Reads a Hugging Face BERT, by name or from a folder, without PyTorch or Transformers."""
+"""Reads a Hugging Face model's configuration and weights, without PyTorch or Transformers."""
 
 from __future__ import annotations
 
@@ -9,14 +9,18 @@ from pathlib import Path
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from core_tf.encoders.vocabulary import Vocabulary, read_tokens
+from core_tf.encoders.architectures import MODEL_TYPES, Architecture, architecture_of
 from core_tf.errors import UserError
 from core_tf.files import read_json
 from core_tf.nn.config import BertConfig
 
-_EXAMPLE = "such as google-bert/bert-base-uncased or sentence-transformers/all-MiniLM-L6-v2"
-_APPROXIMATE_GELU = {"gelu": False, "gelu_new": True, "gelu_pytorch_tanh": True}
-_ENCODER_PARTS = ("embeddings.", "encoder.", "pooler.")
+WEIGHTS_FILE = "model.safetensors"
+DESCRIBING_FILES = (
+    *("config.json", "vocab.txt", "tokenizer.json", "tokenizer_config.json"),
+    *("special_tokens_map.json", "added_tokens.json"),
+)
+EXAMPLES = "such as google-bert/bert-base-uncased or sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+# From the names of Hugging Face's BERT to TF-Hub's, in this order.
 _HUB_NAMES = {
     r"embeddings\.word_embeddings\.weight": "word_embeddings/embeddings",
     r"embeddings\.position_embeddings\.weight": "position_embedding/embeddings",
@@ -35,60 +39,45 @@ _HUB_NAMES = {
 }
 
 
-def read_config(folder: Path) -> BertConfig:
-    values = read_json(_required(folder / "config.json"))
-    standard = {"model_type": "bert", "position_embedding_type": "absolute", "layer_norm_eps": 1e-12}
-    for key, expected in standard.items():
-        if values.get(key, expected) != expected:
-            raise UserError(f"The encoder has {key} {values[key]!r}. Give a standard BERT, {_EXAMPLE}.")
-    try:
-        return BertConfig(
-            vocab_size=values["vocab_size"],
-            hidden_size=values["hidden_size"],
-            num_layers=values["num_hidden_layers"],
-            num_heads=values["num_attention_heads"],
-            intermediate_size=values["intermediate_size"],
-            max_positions=values["max_position_embeddings"],
-            type_vocab_size=values["type_vocab_size"],
-            approximate_gelu=_APPROXIMATE_GELU[values["hidden_act"]],
-            hidden_dropout=values["hidden_dropout_prob"],
-            attention_dropout=values["attention_probs_dropout_prob"],
+def read_architecture(folder: Path) -> Architecture:
+    model_type = read_json(required(folder / "config.json")).get("model_type", "bert")
+    if model_type not in MODEL_TYPES:
+        raise UserError(
+            f"The encoder has model_type {model_type!r}, which is not one of {', '.join(MODEL_TYPES)}. "
+            f"Give one of those, {EXAMPLES}."
         )
+    return architecture_of(model_type)
+
+
+def read_config(folder: Path) -> BertConfig:
+    try:
+        return read_architecture(folder).read_config(read_json(folder / "config.json"))
     except KeyError as error:
-        raise UserError(f"{folder}/config.json is not a standard BERT's ({error}). Give one, {_EXAMPLE}.") from error
-
-
-def read_vocabulary(folder: Path) -> Vocabulary:
-    rules_file = folder / "tokenizer_config.json"
-    rules = read_json(rules_file) if rules_file.exists() else {}
-    lower_case = rules.get("do_lower_case", True)
-    strip_accents = lower_case if rules.get("strip_accents") is None else rules["strip_accents"]
-    if (folder / "vocab.txt").exists():
-        return Vocabulary(read_tokens(folder / "vocab.txt"), lower_case, strip_accents)
-    ids = read_json(_required(folder / "tokenizer.json"))["model"]["vocab"]
-    if not isinstance(ids, dict):
-        raise UserError(f"The encoder's tokenizer is not WordPiece. Give a standard BERT, {_EXAMPLE}.")
-    return Vocabulary(tuple(sorted(ids, key=ids.__getitem__)), lower_case, strip_accents)
+        raise UserError(f"{folder}/config.json lacks {error}. Give a standard model, {EXAMPLES}.") from error
 
 
 class Weights(Mapping[str, np.ndarray]):
     """The encoder's weights under TF-Hub's names, read one at a time. Task heads are left out."""
 
     def __init__(self, folder: Path) -> None:
-        path = _required(folder / "model.safetensors")
+        path, architecture = required(folder / WEIGHTS_FILE), read_architecture(folder)
         try:
             self._file = safe_open(path, framework="numpy")
         except SafetensorError as error:
             raise UserError(f"{path} is damaged ({error}). Delete it and fetch it again.") from error
         stored_names = self._file.keys()
         self._stored_names = {
-            _hub_name(name): name
+            _hub_name(name, architecture): name
             for name in stored_names
-            if name.removeprefix("bert.").startswith(_ENCODER_PARTS) and not name.endswith("_ids")
+            if name.removeprefix(architecture.prefix).startswith(architecture.parts) and not name.endswith("_ids")
         }
+        stored_positions = read_json(folder / "config.json")["max_position_embeddings"]
+        self._reserved_positions = stored_positions - read_config(folder).max_positions
 
     def __getitem__(self, name: str) -> np.ndarray:
         value = self._file.get_tensor(self._stored_names[name])
+        if name == "position_embedding/embeddings":
+            return value[self._reserved_positions :]
         return value.T if name.endswith("/kernel") else value
 
     def __iter__(self) -> Iterator[str]:
@@ -98,17 +87,18 @@ class Weights(Mapping[str, np.ndarray]):
         return len(self._stored_names)
 
 
-def _hub_name(name: str) -> str:
-    name = name.removeprefix("bert.")
-    for pattern, replacement in _HUB_NAMES.items():
-        name = re.sub(pattern, replacement, name)
-    return name
-
-
-def _required(path: Path) -> Path:
+def required(path: Path) -> Path:
+    """Returns `path`, which is a file of a model, or says that the model lacks it."""
     if not path.exists():
         raise UserError(
-            f"The encoder in {path.parent} has no {path.name}. Give a Hub SavedModel, or a BERT saved with "
-            f"safetensors weights, {_EXAMPLE}."
+            f"The encoder in {path.parent} has no {path.name}. Give a Hub SavedModel, or a model saved with its "
+            f"tokenizer and with safetensors weights, {EXAMPLES}."
         )
     return path
+
+
+def _hub_name(name: str, architecture: Architecture) -> str:
+    name = name.removeprefix(architecture.prefix)
+    for pattern, replacement in (*architecture.renames.items(), *_HUB_NAMES.items()):
+        name = re.sub(pattern, replacement, name)
+    return name

@@ -1,54 +1,71 @@
-"""From `--encoder` to a layer with its pretrained weights."""
+"""Makes an encoder: from `--encoder`, with its pretrained weights, or from what a run folder keeps of one."""
 
 from __future__ import annotations
 
 import dataclasses
 import logging
 from collections import ChainMap
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from core_tf.encoders import download, hugging_face
-from core_tf.encoders.encoder import INPUT_NAMES, Encoder, load_weights, named_weights, symbolic_inputs
+from core_tf.encoders import download, hugging_face, saved
+from core_tf.encoders.encoder import INPUT_NAMES, Encoder, symbolic_inputs
+from core_tf.encoders.hugging_face_tokenizer import read_tokenizer
 from core_tf.encoders.options import EncoderOptions
-from core_tf.encoders.vocabulary import Vocabulary
-from core_tf.encoders.words import rebuild_word_encoder
+from core_tf.encoders.tokenizer import Tokenizer
+from core_tf.encoders.unigram import UnigramTokenizer
+from core_tf.encoders.weights import load_weights
+from core_tf.encoders.wordpiece import WordPieceTokenizer
+from core_tf.encoders.words import build_word_encoder
 from core_tf.errors import UserError
-from core_tf.nn.backend import keras
 from core_tf.nn.config import BertConfig
 
 log = logging.getLogger(__name__)
+Scope = Callable[[], AbstractContextManager[Any]]
+_TOKENIZERS: dict[str, type[Tokenizer]] = {"wordpiece": WordPieceTokenizer, "unigram": UnigramTokenizer}
 
 
-def load_pretrained(options: EncoderOptions) -> Encoder:
+def load_pretrained(options: EncoderOptions, building: Scope = nullcontext) -> Encoder:
+    """Loads `options.encoder`. Its layer is made inside `building()`, which sets its devices and its precision."""
     log.info("Loading the encoder %s.", options.encoder)
     name = options.encoder if "://" in options.encoder else str(Path(options.encoder).expanduser())
     if "://" not in name and not (Path(name) / "saved_model.pb").exists():
-        return _load_hugging_face(name, options)
-    encoder = _load_hub(name)
-    return _retuned(encoder, options) if options.tuned_encoder else encoder
+        return _load_hugging_face(name, options, building)
+    if options.tuned_encoder:
+        return _retuned(_load_hub(name), options, building)
+    with building():
+        return _load_hub(name)
 
 
-def rebuild(config: BertConfig, vocabulary: Vocabulary, hub_folder: Path | None = None) -> Encoder:
-    """An encoder of a known shape, for weights that are loaded next."""
-    if hub_folder:
-        return _load_hub(str(hub_folder))
+def load_saved_encoder(folder: Path, description: dict[str, Any], options: EncoderOptions) -> Encoder:
+    """Rebuilds the encoder that `Encoder.save` and `describe` recorded. Its weights are to be loaded next.
+
+    Of `options`, only the dropout and the freezing count: a run that starts from another may change them.
+    """
+    if description["hub_graph"]:
+        return _load_hub(str(folder / saved.HUB_FOLDER))
+    config = BertConfig(**description["config"])
+    tokenizer = _TOKENIZERS[description["tokenizer"]["kind"]].load(folder, description["tokenizer"])
     if not config.num_layers:
-        return rebuild_word_encoder(config, vocabulary)
-    from core_tf.encoders.garden import TunedBertEncoder  # Its import is slow, and only BERT needs it.
-
-    layer = TunedBertEncoder(config)
-    layer(symbolic_inputs())
-    return Encoder(layer, vocabulary, config)
+        return build_word_encoder(config, tokenizer)
+    return _build(config, tokenizer, options, description["has_pooler"])
 
 
-def with_dropout(config: BertConfig, options: EncoderOptions) -> BertConfig:
+def _build(config: BertConfig, tokenizer: Tokenizer, options: EncoderOptions, has_pooler: bool = True) -> Encoder:
+    """An encoder of that shape, whose weights are all zero."""
+    from core_tf.encoders.garden import TunedBertEncoder  # Its import is slow, and word-level models do without.
+
     rates = {"hidden_dropout": options.encoder_dropout, "attention_dropout": options.attention_dropout}
     changes: dict[str, Any] = {name: rate for name, rate in rates.items() if rate is not None}
-    return dataclasses.replace(config, **changes)
+    config = dataclasses.replace(config, **changes)
+    layer = TunedBertEncoder(config, options.freeze_word_table)
+    layer(symbolic_inputs())
+    return Encoder(layer, tokenizer, config, has_pooler=has_pooler)
 
 
 def _load_hub(handle: str) -> Encoder:
@@ -57,40 +74,49 @@ def _load_hub(handle: str) -> Encoder:
     return load_hub_encoder(handle)
 
 
-def _load_hugging_face(name: str, options: EncoderOptions) -> Encoder:
-    folder = download.hugging_face_folder(name)
-    config = with_dropout(hugging_face.read_config(folder), options)
-    encoder = rebuild(config, hugging_face.read_vocabulary(folder))
-    weights: Any = hugging_face.Weights(folder)
-    if "pooler_transform/kernel" not in weights:  # A model saved for masked words has none; only `bert` minds.
-        encoder = dataclasses.replace(encoder, has_pooler=False)
-        unused = {name: w.numpy() for name, w in named_weights(encoder.layer).items() if "pooler" in name}
-        weights = ChainMap(unused, weights)
-    load_weights(encoder.layer, weights, name)
+def _load_hugging_face(name: str, options: EncoderOptions, building: Scope) -> Encoder:
+    # The small files come first, so that a model is refused before its weights are fetched.
+    folder = download.hugging_face_folder(name, hugging_face.DESCRIBING_FILES)
+    tokenizer, config = read_tokenizer(folder), hugging_face.read_config(folder)
+    if len(tokenizer.vocabulary.tokens) > config.vocab_size:
+        raise UserError(
+            f"{name} has a tokenizer of {len(tokenizer.vocabulary.tokens)} tokens, but vectors for only "
+            f"{config.vocab_size}. Use the tokenizer that belongs to these weights."
+        )
+    values: Any = hugging_face.Weights(
+        download.hugging_face_folder(name, (*hugging_face.DESCRIBING_FILES, hugging_face.WEIGHTS_FILE))
+    )
+    with building():
+        encoder = _build(config, tokenizer, options, has_pooler="pooler_transform/kernel" in set(values))
+    if not encoder.has_pooler:  # Only `--model=bert` reads it.
+        values = ChainMap({name: w.numpy() for name, w in encoder.weights.items() if "pooler" in name}, values)
+    load_weights(encoder.layer, values, name)
     return encoder
 
 
-def _retuned(original: Encoder, options: EncoderOptions) -> Encoder:
-    """A Hub graph does not say which GELU it has, so keep the one that gives the graph's own outputs."""
-    weights = {name: variable.numpy() for name, variable in named_weights(original.layer).items()}
+def _retuned(original: Encoder, options: EncoderOptions, building: Scope) -> Encoder:
+    """Moves a Hub graph's weights into the tuned encoder.
+
+    The graph does not say which GELU it has, so both are tried. That happens outside `building()`: in float32, and
+    on one device, since a layer that has several copies cannot be called directly.
+    """
+    values = {name: variable.numpy() for name, variable in original.weights.items()}
     probe = dict(
         zip(INPUT_NAMES, (tf.range(2000, 2032)[None], tf.ones([1, 32], tf.int32), tf.zeros([1, 32], tf.int32)))
     )
     expected = original.layer(probe, training=False)["sequence_output"]
-    policy = keras.mixed_precision.global_policy()
 
-    def tuned(approximate_gelu: bool) -> Encoder:
-        config = dataclasses.replace(with_dropout(original.config, options), approximate_gelu=approximate_gelu)
-        encoder = rebuild(config, original.vocabulary)
-        load_weights(encoder.layer, weights, options.encoder)
+    def tuned(approximate_gelu: bool, scope: Scope = nullcontext) -> Encoder:
+        config = dataclasses.replace(original.config, approximate_gelu=approximate_gelu)
+        with scope():
+            encoder = _build(config, original.tokenizer, options)
+        load_weights(encoder.layer, values, options.encoder)
         return encoder
 
-    keras.mixed_precision.set_global_policy("float32")
     errors = {
         form: np.abs(tuned(form).layer(probe, training=False)["sequence_output"] - expected).max()
         for form in (False, True)
     }
-    keras.mixed_precision.set_global_policy(policy)
     if min(errors.values()) > 0.05:  # Wide enough for a GPU's TensorFloat-32 products.
         raise UserError(f"{options.encoder} is not a standard BERT. Leave out --tuned_encoder.")
-    return tuned(min(errors, key=errors.__getitem__))
+    return tuned(min(errors, key=errors.__getitem__), building)

@@ -13,10 +13,14 @@ class EncoderOptions(Options):
     """Encoder"""
 
     encoder: str = option(
-        "google-bert/bert-base-uncased", "A BERT: a TF-Hub handle or folder, or a Hugging Face name or folder."
+        "google-bert/bert-base-uncased",
+        "A TF-Hub BERT, by handle or folder; or a Hugging Face BERT, DistilBERT, MPNet or XLM-R, by name or folder.",
     )
     tuned_encoder: bool = option(
         False, "Load a Hub BERT's weights into the faster encoder that Hugging Face weights always use."
+    )
+    freeze_word_table: bool = option(
+        False, "Do not train the encoder's word vectors. With a large vocabulary, that saves time, memory and disk."
     )
     encoder_dropout: float | None = option(
         None, "Dropout on the encoder's states, if not the encoder's own.", at_least=0, below=1

@@ -1,3 +1,5 @@
+"""The tokens that an encoder knows."""
+
 from __future__ import annotations
 
 import re
@@ -9,30 +11,53 @@ from core_tf.errors import UserError
 
 
 @dataclass(frozen=True)
+class SpecialTokens:
+    """How a vocabulary spells the tokens that stand for no text. The defaults are BERT's."""
+
+    cls: str = "[CLS]"
+    sep: str = "[SEP]"
+    pad: str = "[PAD]"
+    unk: str = "[UNK]"
+
+
+@dataclass(frozen=True)
 class Vocabulary:
-    """A BERT's word pieces, in the order of their ids, and its rules for case and accents."""
+    """An encoder's tokens, in the order of their ids."""
 
     tokens: tuple[str, ...]
-    lower_case: bool
-    strip_accents: bool
+    special: SpecialTokens = SpecialTokens()
 
     @cached_property
     def ids(self) -> dict[str, int]:
         return {token: index for index, token in enumerate(self.tokens)}
 
-    def id_of(self, token: str) -> int:
-        if token not in self.ids:
-            raise UserError(f"The encoder's vocabulary has no {token}. Give --encoder a BERT model.")
-        return self.ids[token]
+    @property
+    def cls_id(self) -> int:
+        return self._special_id(self.special.cls)
+
+    @property
+    def sep_id(self) -> int:
+        return self._special_id(self.special.sep)
+
+    @property
+    def pad_id(self) -> int:
+        return self._special_id(self.special.pad)
+
+    @property
+    def unk_id(self) -> int:
+        return self._special_id(self.special.unk)
 
     def unused_ids(self) -> list[int]:
-        """Found by name: they are not one range of ids, and cased vocabularies start at `[unused1]`."""
+        """Finds the `[unusedN]` tokens by name: they are not one range, and cased vocabularies start at N = 1."""
         return [index for token, index in self.ids.items() if re.fullmatch(r"\[unused\d+\]", token)]
 
-    def write(self, path: Path) -> None:
-        path.write_text("\n".join(self.tokens) + "\n", encoding="utf-8")
+    def _special_id(self, token: str) -> int:
+        if token not in self.ids:
+            raise UserError(f"The encoder's vocabulary has no {token}. Give --encoder a model with its own tokenizer.")
+        return self.ids[token]
 
 
 def read_tokens(path: Path) -> tuple[str, ...]:
+    """Reads a `vocab.txt`: one token a line."""
     # Not splitlines(): some pieces are characters that it takes for line ends.
     return tuple(path.read_text(encoding="utf-8").removesuffix("\n").split("\n"))

@@ -13,13 +13,15 @@ from core_tf import limits
 from core_tf.data.word_vectors import read_word_vectors
 from core_tf.encoders.encoder import Encoder, symbolic_inputs
 from core_tf.encoders.options import EncoderOptions
-from core_tf.encoders.tokenizer import count_words
+from core_tf.encoders.tokenizer import Tokenizer
 from core_tf.encoders.vocabulary import Vocabulary
+from core_tf.encoders.wordpiece import WordPieceTokenizer, WordRules, count_words
 from core_tf.nn.backend import keras
 from core_tf.nn.config import BertConfig
 
 log = logging.getLogger(__name__)
 _SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]")
+_RULES = WordRules(lower_case=True, strip_accents=False)
 
 
 class WordEncoder(keras.layers.Layer):
@@ -38,22 +40,23 @@ class WordEncoder(keras.layers.Layer):
         return {"sequence_output": vectors, "pooled_output": vectors[:, 0]}
 
 
-def rebuild_word_encoder(config: BertConfig, vocabulary: Vocabulary) -> Encoder:
+def build_word_encoder(config: BertConfig, tokenizer: Tokenizer) -> Encoder:
+    """An encoder of that shape, with random vectors."""
     layer = WordEncoder(config)
     layer(symbolic_inputs())
-    return Encoder(layer, vocabulary, config)
+    return Encoder(layer, tokenizer, config)
 
 
 def new_word_encoder(
     texts: Sequence[str], descriptions: Sequence[str], options: EncoderOptions, with_vectors: bool = True
 ) -> Encoder:
-    """Its words are the most frequent in `texts`, and all those of the labels' `descriptions`.
+    """Makes an encoder of the most frequent words in `texts`, and of all those of the labels' `descriptions`.
 
     WordPiece on a vocabulary without `##` pieces looks up whole words, so the tokenizer is BERT's.
     """
-    frequent = [word for word, _ in count_words(texts).most_common(options.vocabulary_size)]
-    tokens = tuple(dict.fromkeys([*_SPECIAL_TOKENS, *frequent, *count_words(descriptions)]))
-    vocabulary = Vocabulary(tokens, lower_case=True, strip_accents=False)
+    frequent = [word for word, _ in count_words(texts, _RULES).most_common(options.vocabulary_size)]
+    tokens = tuple(dict.fromkeys([*_SPECIAL_TOKENS, *frequent, *count_words(descriptions, _RULES)]))
+    vocabulary = Vocabulary(tokens)
     known = read_word_vectors(Path(options.word_vectors), vocabulary.ids) if options.word_vectors else {}
     width = len(next(iter(known.values()))) if known else options.embedding_size
     if not with_vectors:
@@ -64,7 +67,8 @@ def new_word_encoder(
         )
     else:
         log.warning("The word vectors start at random. --word_vectors takes a GloVe or word2vec text file.")
-    encoder = rebuild_word_encoder(BertConfig(len(tokens), width, 0, 0, 0, limits.WORDS_IN_A_SEQUENCE, 1), vocabulary)
+    config = BertConfig(len(tokens), width, 0, 0, 0, limits.WORDS_IN_A_SEQUENCE, 1)
+    encoder = build_word_encoder(config, WordPieceTokenizer(vocabulary, _RULES))
     if known:
         table = encoder.layer.table.numpy()
         table[[vocabulary.ids[word] for word in known]] = np.stack(list(known.values()))

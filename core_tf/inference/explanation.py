@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import expit
 
-from core_tf import limits
-from core_tf.encoders.word_spans import word_spans
-
 if TYPE_CHECKING:
     from core_tf.inference.scorer import Scorer
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """With exact shares, `logit` = `bias` + `unattributed` + the sum of `weights`."""
+    """What each word adds to one label's logit.
+
+    With exact shares, `logit` = `bias` + `unattributed` + the sum of `weights`.
+    """
 
     label: str
     logit: float
@@ -36,6 +36,8 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Explanation:
+    """A text's words, and the evidence for each label that was asked about."""
+
     text: str
     spans: list[tuple[int, int]]  # Of the words that the model read.
     evidence: list[Evidence]
@@ -47,14 +49,9 @@ class Explanation:
 
 
 def explain(scorer: Scorer, text: str, labels: Sequence[int]) -> Explanation:
-    """With several windows, each label is explained by the one that gave it its score."""
+    """Weighs a text's words for the `labels` at those indices. Each is explained by the window that gave its score."""
     network = scorer.network
-    spans = word_spans(text.encode(errors="replace")[: limits.TOKENIZED_BYTES].decode(errors="ignore"))
-    most = network.sequence.span(scorer.windows)
-    pieces, _ = network.tokenizer.encode([text[start:end] for start, end in spans], keep=most)
-    ids = np.concatenate([np.zeros(0, np.int32), *pieces])[:most]
-    word_of_piece = np.repeat(np.arange(len(spans)), [len(word) for word in pieces])[:most]
-    spans = spans[: word_of_piece.max(initial=-1) + 1]
+    ids, word_of_piece, spans = network.tokenizer.words(text, keep=network.sequence.span(scorer.windows))
     windows, owners = network.sequence.windows(ids), network.sequence.windows(word_of_piece)
 
     logits = scorer.logits(windows)
@@ -82,12 +79,14 @@ def explain(scorer: Scorer, text: str, labels: Sequence[int]) -> Explanation:
 
 
 def _summed_by_word(by_position: np.ndarray, owners: np.ndarray, words: int) -> np.ndarray:
+    """Sums values `[length, ...]` into `[words, ...]`; `owners` holds the word of each piece."""
     sums = np.zeros((words, *by_position.shape[1:]))
     np.add.at(sums, owners, by_position[1 : 1 + len(owners)])  # Position 0 is [CLS].
     return sums
 
 
 def _occluded(scorer: Scorer, ids: np.ndarray, owners: np.ndarray, words: int, logits: np.ndarray) -> np.ndarray:
+    """How far each logit falls when each word is deleted, `[words, labels]`."""
     falls = np.zeros((words, len(logits)))
     present = np.unique(owners)
     falls[present] = logits - scorer.logits([ids[owners != word] for word in present])

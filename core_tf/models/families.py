@@ -14,7 +14,8 @@ _NETWORKS = (
 _FLAGS = {
     "bert": (
         *_NETWORKS,
-        *("encoder", "tuned_encoder", "encoder_dropout", "attention_dropout", "layer_decay", "precision", "xla"),
+        *("encoder", "tuned_encoder", "freeze_word_table", "encoder_dropout", "attention_dropout", "layer_decay"),
+        *("precision", "xla"),
     ),
     "words": (*_NETWORKS, "vocabulary_size", "embedding_size", "word_vectors"),
     "svm": ("vocabulary_size", "svm_c"),

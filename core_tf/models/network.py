@@ -9,8 +9,8 @@ from types import ModuleType
 import numpy as np
 import tensorflow as tf
 
-from core_tf.encoders.encoder import Encoder, named_weights
-from core_tf.encoders.tokenizer import Tokenizer
+from core_tf.encoders.encoder import Encoder
+from core_tf.encoders.weights import named_weights
 from core_tf.errors import UserError
 from core_tf.models import MODELS
 from core_tf.models.head import Encoded, Head, Tensors
@@ -45,14 +45,14 @@ class Network:
         self.head: Head = head_class(options)(len(labels), options)
         self.sequence = JointSequence(
             encoder.vocabulary,
-            len(labels) if self.kind.label_tokens else 0,
+            encoder.reserve_label_tokens(len(labels) if self.kind.label_tokens else 0),
             options.max_length,
             self.head.needs_fixed_length,
             self.one_label_at_a_time,
             tokens_per_unit=_WORDS_FOR_A_BERT_TOKEN if self.kind.family == "words" else 1,
         )
         self._check_encoder(options)
-        self.tokenizer = Tokenizer(encoder.vocabulary)
+        self.tokenizer = encoder.tokenizer
         inputs = self.sequence.symbolic()
         self.model = keras.Model(inputs._asdict(), self.head(self.encode(inputs)), name=options.model)
         self.weights = named_weights(self.model)
@@ -91,16 +91,14 @@ class Network:
         return Encoded(sequence, outputs["sequence_output"], outputs["pooled_output"])
 
     def _check_encoder(self, options: ModelOptions) -> None:
-        config = self.encoder.config
-        if options.max_length > config.max_positions:
+        positions = self.encoder.max_positions
+        if options.max_length > positions:
             raise UserError(
-                f"--max_length={options.max_length} is more than the encoder's {config.max_positions} positions. "
+                f"--max_length={options.max_length} is more than the encoder's {positions} positions. "
                 "Lower it; --windows scores longer texts."
             )
         if self.head.reads_pooler and not self.encoder.has_pooler:
             raise UserError(f"--model={options.model} needs a pooler, and the encoder has none. Try bert_mean.")
-        if self.sequence.label_ids and config.type_vocab_size < 2:
-            raise UserError(f"--model={options.model} needs two segments, and the encoder has one. Try bert_mean.")
 
 
 def _module(options: ModelOptions) -> ModuleType:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,6 @@ from core_tf.encoders.encoder import INPUT_NAMES
 from core_tf.encoders.vocabulary import Vocabulary
 from core_tf.errors import UserError
 from core_tf.nn.backend import keras
-
-_NO_LABEL_TOKENS = "--model=bert_mean needs no label tokens and takes any number of labels."
 
 
 class Joined(NamedTuple):
@@ -34,38 +33,33 @@ class Joined(NamedTuple):
 class JointSequence:
     """Lays out `[CLS] text [SEP] labels [SEP]`, then padding; with no label tokens, `[CLS] text [SEP]`.
 
-    Each label is one unused token. The labels and their `[SEP]` are segment 1. Only the text is ever cut.
+    Each label is one token. The labels and their `[SEP]` are segment 1. Only the text is ever cut.
     With `one_label`, a sequence holds one of the labels, which `join` is told.
     """
 
     def __init__(
         self,
         vocabulary: Vocabulary,
-        label_count: int,
+        label_ids: Sequence[int],
         max_length: int,
         fixed_length: bool = False,
         one_label: bool = False,
         tokens_per_unit: int = 1,
     ) -> None:
-        unused = vocabulary.unused_ids()
-        if label_count > len(unused):
-            raise UserError(
-                f"The data has {label_count} labels, but the encoder has only {len(unused)} unused tokens "
-                f"to stand for them. {_NO_LABEL_TOKENS}"
-            )
-        self.label_ids = unused[:label_count]
+        self.label_ids = list(label_ids)
         self.max_length = max_length
         self.fixed_length = fixed_length
         self.tokens_per_unit = tokens_per_unit  # How many of its tokens count as one of `--micro_batch_tokens`.
-        self._cls, self._pad, sep = map(vocabulary.id_of, ("[CLS]", "[PAD]", "[SEP]"))
-        self._tail = [sep, *self.label_ids[: 1 if one_label else None], sep] if label_count else [sep]
+        self._cls, self._pad, sep = vocabulary.cls_id, vocabulary.pad_id, vocabulary.sep_id
+        self._tail = [sep, *self.label_ids[: 1 if one_label else None], sep] if label_ids else [sep]
         self._label_tokens = max(len(self._tail) - 2, 0)
         self.overhead = 1 + len(self._tail)
         self.max_text_tokens = max_length - self.overhead
         if self.max_text_tokens < 1:
             raise UserError(
-                f"{label_count} labels leave no position for the text in --max_length={max_length}. "
-                f"Raise it well above {self.overhead}, if the encoder allows. {_NO_LABEL_TOKENS}"
+                f"{len(label_ids)} labels leave no position for the text in --max_length={max_length}. "
+                f"Raise it well above {self.overhead}, if the encoder allows. "
+                "--model=bert_mean needs no label tokens and takes any number of labels."
             )
 
     def join(self, text_ids: tf.Tensor, lengths: tf.Tensor, labels: tf.Tensor | None = None) -> Joined:

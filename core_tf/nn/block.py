@@ -1,3 +1,5 @@
+"""A transformer block, and the layer norm that comes before the first one."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -9,13 +11,11 @@ from core_tf.nn.backend import keras
 from core_tf.nn.config import BertConfig
 from core_tf.nn.dropout import dropout_mask
 
-_MASKED = -1e4  # Finite in float16, and its exponential is zero in float32.
-
 
 class TransformerBlock(keras.layers.Layer):
     """Stands in for Model Garden's `TransformerEncoderBlock`: the same weight names and results, faster.
 
-    Takes states `[batch, length, hidden]` and a mask `[batch, length, length]` whose rows are all alike.
+    Takes states `[batch, length, hidden]` and the result of `AttentionBias`.
     Inside, states are `[batch × length, hidden]`, so that each dense layer is one plain matrix product.
     """
 
@@ -35,32 +35,27 @@ class TransformerBlock(keras.layers.Layer):
         self.output_norm = self._add_norm("output_layer_norm")
 
     def call(self, inputs: list[tf.Tensor], output_range: None = None, training: bool = False) -> tf.Tensor:
-        states, mask = inputs
+        states, bias = inputs
         x = tf.reshape(states, [-1, self.config.hidden_size])
-        attended = _dense(self._attend(x, mask, training), self.attention_output)
+        attended = _dense(self._attend(x, bias, training), self.attention_output)
         x = self._add_and_norm(x, attended, self.attention_norm, training)
         inner = self._activate(_dense(x, self.expand), training)
         x = self._add_and_norm(x, _dense(inner, self.contract), self.output_norm, training)
         return tf.reshape(x, tf.shape(states))
 
-    def _attend(self, x: tf.Tensor, mask: tf.Tensor, training: bool) -> tf.Tensor:
+    def _attend(self, x: tf.Tensor, bias: tf.Tensor, training: bool) -> tf.Tensor:
         heads, rate = self.config.num_heads, self.config.attention_dropout
-        by_head = [tf.shape(mask)[0], tf.shape(mask)[1], heads, self.config.hidden_size // heads]
+        by_head = [tf.shape(bias)[0], tf.shape(bias)[3], heads, self.config.hidden_size // heads]
         query, key, value = (
             tf.transpose(tf.reshape(_dense(x, weights), by_head), [0, 2, 1, 3])
             for weights in (self.query, self.key, self.value)
         )
-        key_bias = (1 - mask[:, None, :1, :]) * _MASKED
         if training and rate:
             context = ops.attention_with_dropout(
-                query,
-                key,
-                value,
-                key_bias=key_bias,
-                mask_for=lambda weights: dropout_mask(weights, rate, group="attention"),
+                query, key, value, bias, mask_for=lambda weights: dropout_mask(weights, rate, group="attention")
             )
         else:
-            context = tf.matmul(ops.attention_weights(query, key, key_bias), value)
+            context = tf.matmul(ops.attention_weights(query, key, bias), value)
         return tf.reshape(tf.transpose(context, [0, 2, 1, 3]), [-1, self.config.hidden_size])
 
     def _activate(self, x: tf.Tensor, training: bool) -> tf.Tensor:
@@ -73,7 +68,8 @@ class TransformerBlock(keras.layers.Layer):
             update *= dropout_mask(update, self.config.hidden_dropout, group="hidden")
         normalise = ops.layer_norm_for_training if training else ops.layer_norm
         gamma, beta = map(tf.convert_to_tensor, norm)
-        return tf.cast(normalise(tf.cast(x + update, tf.float32), gamma, beta), x.dtype)
+        normal = normalise(tf.cast(x + update, tf.float32), gamma, beta, epsilon=self.config.layer_norm_epsilon)
+        return tf.cast(normal, x.dtype)
 
     def _add_dense(self, name: str, inputs: int, outputs: int) -> list[tf.Variable]:
         # Zeros are quick to make, and every weight is then loaded.
@@ -86,6 +82,25 @@ class TransformerBlock(keras.layers.Layer):
             self.add_weight(f"{name}/{part}", shape, initializer="zeros", experimental_autocast=False)
             for part in ("gamma", "beta")
         ]
+
+
+class LayerNorm(keras.layers.Layer):
+    """Keras's `LayerNormalization` of the last axis, in float32, and never as a fused batch norm.
+
+    Keras makes one for an epsilon over 1.001e-5, and oneDNN's kernel corrupts the heap when two calls overlap.
+    """
+
+    def __init__(self, epsilon: float, **kwargs: Any) -> None:
+        super().__init__(dtype=tf.float32, **kwargs)
+        self.epsilon = epsilon
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        self.gamma = self.add_weight("gamma", input_shape[-1:], initializer="ones")
+        self.beta = self.add_weight("beta", input_shape[-1:], initializer="zeros")
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        mean, variance = tf.nn.moments(x, [x.shape.rank - 1], keepdims=True)
+        return tf.nn.batch_normalization(x, mean, variance, self.beta, self.gamma, self.epsilon)
 
 
 def _dense(x: tf.Tensor, weights: list[tf.Variable]) -> tf.Tensor:

@@ -1,3 +1,5 @@
+"""The shape of an encoder."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -5,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class BertConfig:
-    """The shape of a BERT, whichever hub it came from. With no layers, it is a table of word vectors."""
+    """The shape of a BERT or of a relative, from any hub. With no layers, it is a table of word vectors."""
 
     vocab_size: int
     hidden_size: int
@@ -13,7 +15,9 @@ class BertConfig:
     num_heads: int
     intermediate_size: int
     max_positions: int
-    type_vocab_size: int
+    type_vocab_size: int  # Segments; 0 where the network has no such table.
     approximate_gelu: bool = False
     hidden_dropout: float = 0.1
     attention_dropout: float = 0.1
+    layer_norm_epsilon: float = 1e-12
+    relative_buckets: int = 0  # Of MPNet's attention bias by distance; 0 where there is none.

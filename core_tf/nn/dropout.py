@@ -17,7 +17,10 @@ _OFFSETS = 2048
 
 
 class _Masks:
-    """Drawing costs more than the product it masks, so like tensors take random windows of one draw."""
+    """The dropout masks of one forward pass.
+
+    Drawing costs more than the product it masks, so like tensors take random windows of one draw.
+    """
 
     def __init__(self, seed: tf.Tensor) -> None:
         self._seed = seed
@@ -55,18 +58,20 @@ def seeded_dropout(seed: tf.Tensor) -> Iterator[None]:
 
 
 def dropout_mask(like: tf.Tensor, rate: float, group: object) -> tf.Tensor:
-    """Zeros and 1 / (1 - rate). The tensors of one `group` must have the same size, rate and type."""
+    """Draws zeros and 1 / (1 - rate) in the shape of `like`. One `group` has one size, one rate and one type."""
     masks = _masks.get()
     return masks.mask(like, rate, group) if masks else tf.nn.dropout(tf.ones_like(like), rate)
 
 
 def next_seed() -> tf.Tensor:
-    """For whatever else a training pass draws."""
+    """A new seed, two int64 values, for whatever else a training pass draws."""
     masks = _masks.get()
     return masks.next_seed() if masks else tf.random.uniform([2], maxval=2**62, dtype=tf.int64)
 
 
 class SeededDropout(keras.layers.Layer):
+    """Keras's `Dropout`, with masks that follow from the seed of `seeded_dropout`."""
+
     def __init__(self, rate: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.rate = rate

@@ -17,7 +17,6 @@ from tensorflow.python.framework import kernels, op_def_library
 
 from core_tf.nn.gradients import with_gradient
 
-LAYER_NORM_EPSILON = 1e-12
 _ONEDNN_LAYER_NORM = "_MklLayerNorm"
 _fusing: ContextVar[bool] = ContextVar("fusing", default=False)
 
@@ -41,9 +40,9 @@ def softmax(scores: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.nn.softmax(tf.reshape(scores, [-1, shape[-1]])), shape)
 
 
-def attention_weights(query: tf.Tensor, key: tf.Tensor, key_bias: tf.Tensor) -> tf.Tensor:
+def attention_weights(query: tf.Tensor, key: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
     """Computes each query's weights over the keys, `[batch, heads, length, length]`."""
-    return softmax(tf.matmul(query, key, transpose_b=True) * query.shape[-1] ** -0.5 + key_bias)
+    return softmax(tf.matmul(query, key, transpose_b=True) * query.shape[-1] ** -0.5 + bias)
 
 
 @with_gradient
@@ -51,12 +50,16 @@ def attention_with_dropout(
     query: tf.Tensor,
     key: tf.Tensor,
     value: tf.Tensor,
+    bias: tf.Tensor,
     *,
-    key_bias: tf.Tensor,
     mask_for: Callable[[tf.Tensor], tf.Tensor],
 ) -> tuple[tf.Tensor, Callable]:
-    """Attends with dropped weights. `query`, `key`, `value` and the result are `[batch, heads, length, head_dim]`."""
-    weights = attention_weights(query, key, key_bias)
+    """Attends with dropped weights. `query`, `key`, `value` and the result are `[batch, heads, length, head_dim]`.
+
+    `bias` is added to the scores. As `[batch, heads, length, length]` it gets a gradient. As `[batch, 1, 1, length]` it
+    only hides the padding, and gets none.
+    """
+    weights = attention_weights(query, key, bias)
     mask = mask_for(weights)
     kept = weights * mask
     context = tf.matmul(kept, value)
@@ -70,6 +73,7 @@ def attention_with_dropout(
             tf.matmul(d_scores, key) * scale,
             tf.matmul(d_scores, query, transpose_a=True) * scale,
             tf.matmul(kept, upstream, transpose_a=True),
+            None if bias.shape[1:3] == [1, 1] else d_scores,
         )
 
     return context, backward
@@ -88,9 +92,11 @@ def gelu_for_training(x: tf.Tensor) -> tuple[tf.Tensor, Callable]:
 
 
 @with_gradient
-def layer_norm_for_training(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+def layer_norm_for_training(
+    x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, *, epsilon: float
+) -> tuple[tf.Tensor, Callable]:
     """Normalises each row of `x`, `[tokens, hidden]`, then scales and shifts it."""
-    normal, inverse_std = _normalised(x)
+    normal, inverse_std = _normalised(x, epsilon)
 
     def backward(upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:
         product = upstream * normal
@@ -101,15 +107,13 @@ def layer_norm_for_training(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> 
     return tf.nn.bias_add(normal * gamma, beta), backward
 
 
-def layer_norm(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tf.Tensor:
+def layer_norm(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, *, epsilon: float) -> tf.Tensor:
     """Computes `layer_norm_for_training`'s result for prediction, from float32 tensors."""
     if not _fusing.get():
-        return tf.nn.bias_add(_normalised(x)[0] * gamma, beta)
+        return tf.nn.bias_add(_normalised(x, epsilon)[0] * gamma, beta)
     # The kernel is named outright. Grappler only reaches it from a batch norm, and one that it fails to rewrite
     # corrupts the heap when two calls overlap.
-    return op_def_library.apply_op(
-        _ONEDNN_LAYER_NORM, "layer_norm", x=x, scale=gamma, offset=beta, epsilon=LAYER_NORM_EPSILON
-    )
+    return op_def_library.apply_op(_ONEDNN_LAYER_NORM, "layer_norm", x=x, scale=gamma, offset=beta, epsilon=epsilon)
 
 
 @functools.cache
@@ -117,7 +121,7 @@ def _has_onednn_layer_norm() -> bool:
     return bool(kernels.get_registered_kernels_for_op(_ONEDNN_LAYER_NORM).kernel)
 
 
-def _normalised(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _normalised(x: tf.Tensor, epsilon: float) -> tuple[tf.Tensor, tf.Tensor]:
     centred = x - tf.reduce_mean(x, -1, keepdims=True)
-    inverse_std = tf.math.rsqrt(tf.reduce_mean(tf.square(centred), -1, keepdims=True) + LAYER_NORM_EPSILON)
+    inverse_std = tf.math.rsqrt(tf.reduce_mean(tf.square(centred), -1, keepdims=True) + epsilon)
     return centred * inverse_std, inverse_std

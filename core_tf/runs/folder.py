@@ -5,28 +5,29 @@ from __future__ import annotations
 import dataclasses
 import json
 import logging
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
 from core_tf.data.examples import Example
 from core_tf.data.options import ReadOptions
-from core_tf.encoders.vocabulary import Vocabulary, read_tokens
+from core_tf.encoders.saved import ENCODER_FILES, with_current_encoder_entry
 from core_tf.errors import UserError
 from core_tf.evaluation.decision import Decision
 from core_tf.files import PARTIAL_SUFFIX, read_json, remove, write_json, written_whole
-from core_tf.nn.config import BertConfig
 from core_tf.runs import tensors
 from core_tf.runs.settings import Settings
 
+if TYPE_CHECKING:
+    from core_tf.encoders.encoder import Encoder
+
 log = logging.getLogger(__name__)
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,7 @@ class Manifest:
     label_map: dict[str, str | None]
     reading: dict[str, Any]  # The reading flags that training was given.
     data: dict[str, dict[str, Any]]  # Rows and a hash, for each split.
-    encoder: dict[str, Any]
-    lower_case: bool
-    strip_accents: bool
-    hub_graph: bool
+    encoder: dict[str, Any]  # From `Encoder.describe`.
     packages: dict[str, str]
 
 
@@ -50,13 +48,12 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.best_weights = path / "best.safetensors"
+        self.frozen_weights = path / "frozen.safetensors"
         self.checkpoints = path / "checkpoints"
         self.history = path / "history.json"
         self.tensorboard = path / "tensorboard"
         self.thresholds = path / "thresholds.json"
         self._manifest = path / "run.json"
-        self._vocabulary = path / "vocab.txt"
-        self._hub_copy = path / "encoder"
         self._held_out = path / "held_out"
 
     @classmethod
@@ -79,7 +76,7 @@ class RunFolder:
                     f"{self.path} has run format version {version}, and this core-tf reads up to version "
                     f"{FORMAT_VERSION}. Upgrade core-tf."
                 )
-            return Manifest(**values)
+            return Manifest(**(with_current_encoder_entry(values) if version == 1 else values))
         except (AttributeError, KeyError, TypeError) as error:
             raise UserError(f"{self._manifest} is not a run's manifest ({error}). Check --run_dir.") from error
 
@@ -103,17 +100,6 @@ class RunFolder:
     @property
     def reading(self) -> ReadOptions:
         return ReadOptions.from_values(self.manifest.reading)
-
-    @property
-    def encoder_config(self) -> BertConfig:
-        return BertConfig(**self.manifest.encoder)
-
-    @property
-    def hub_folder(self) -> Path | None:
-        return self._hub_copy if self.manifest.hub_graph else None
-
-    def vocabulary(self) -> Vocabulary:
-        return Vocabulary(read_tokens(self._vocabulary), self.manifest.lower_case, self.manifest.strip_accents)
 
     def best_record(self) -> dict[str, Any]:
         """The validation at which the best weights were kept."""
@@ -157,24 +143,20 @@ class RunFolder:
         write_json(self._manifest, {"format_version": FORMAT_VERSION, **dataclasses.asdict(manifest)})
         self.manifest = manifest
 
-    def store_inputs(
-        self, vocabulary: Vocabulary, hub_folder: Path | None, held_out: dict[str, Sequence[Example]]
-    ) -> None:
-        with written_whole(self._vocabulary) as partial:
-            vocabulary.write(partial)
+    def store_inputs(self, encoder: Encoder, held_out: dict[str, Sequence[Example]]) -> None:
+        encoder.save(self.path)
+        if encoder.frozen_weights:
+            tensors.save(self.frozen_weights, encoder.frozen_weights, {})
         for split, examples in held_out.items():
             with written_whole(self._held_out / f"{split}.jsonl") as partial, partial.open("w") as file:
                 for example in examples:
                     print(json.dumps({"id": example.id, "text": example.text, "labels": example.labels}), file=file)
-        if hub_folder:
-            remove(self._hub_copy)
-            with written_whole(self._hub_copy) as partial:
-                shutil.copytree(hub_folder, partial, copy_function=shutil.copyfile)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Holds the folder for one training process. The lock dies with the process."""
-        own = (self.best_weights, self.checkpoints, self.history, self.thresholds, self._vocabulary, self._hub_copy)
+        own = [self.best_weights, self.frozen_weights, self.checkpoints, self.history, self.thresholds]
+        own += [self.path / name for name in ENCODER_FILES]
         foreign = [] if self._manifest.exists() else [path for path in (*own, self._held_out) if path.exists()]
         if foreign:
             raise UserError(f"{foreign[0]} exists, but {self.path} is not a run. Give another --run_dir.")

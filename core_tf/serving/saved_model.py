@@ -30,8 +30,7 @@ def export(run: RunFolder, export_dir: Path, windows: int = 1) -> Path:
             tf.saved_model.save(
                 served, str(partial), signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
             )
-            (partial / "assets.extra").mkdir()
-            network.encoder.vocabulary.write(partial / "assets.extra" / "vocab.txt")
+            network.tokenizer.save(partial / "assets.extra")
     return destination
 
 
@@ -49,8 +48,8 @@ class _Served(tf.Module):
 
     @tf.function(input_signature=[tf.TensorSpec([None, None], tf.int32, name="token_ids")], autograph=False)
     def from_token_ids(self, token_ids: tf.Tensor) -> Tensors:
-        """Each row is a text's word pieces without `[CLS]` and `[SEP]`, padded with `[PAD]`'s id."""
-        padding = self._network.encoder.vocabulary.id_of("[PAD]")
+        """Scores rows of token ids without special tokens, padded with the id of the encoder's padding token."""
+        padding = self._network.encoder.vocabulary.pad_id
         return self._answer(tf.RaggedTensor.from_tensor(token_ids, padding=padding))
 
     def _answer(self, ids: tf.RaggedTensor) -> Tensors:

@@ -28,7 +28,7 @@ _SVM_C = 0.5
 
 def blend_words(run: RunFolder, train: Tokenized, val: Tokenized, settings: Settings) -> None:
     """Writes the best weights again with the words' model, so that the two never part."""
-    record, size, labels = run.best_record(), run.encoder_config.vocab_size, train.targets.shape[1]
+    record, size, labels = run.best_record(), run.manifest.encoder["config"]["vocab_size"], train.targets.shape[1]
     if "blend" in record:
         return
     if size * labels > _MOST_WEIGHTS:

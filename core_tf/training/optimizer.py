@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
-from core_tf.errors import UserError
+from core_tf.encoders.encoder import Encoder
 from core_tf.runs.settings import TrainingOptions
 
 _BETA_1, _BETA_2 = 0.9, 0.999
-_EMBEDDINGS = ("word_embeddings/", "position_embedding/", "type_embeddings/", "embeddings/layer_norm/")
 
 
 def scheduled_rate(step: int, total_steps: int, options: TrainingOptions) -> float:
@@ -24,26 +22,19 @@ def scheduled_rate(step: int, total_steps: int, options: TrainingOptions) -> flo
     return options.learning_rate * (1 - step / total_steps) * rise
 
 
-def rate_factor(name: str, num_layers: int, options: TrainingOptions) -> float:
-    if name.startswith("head/"):
-        return options.head_rate_factor
-    if name.startswith("pooler_transform/"):
-        return 1.0
-    if name.startswith(_EMBEDDINGS):
-        return options.layer_decay ** (num_layers + 2)
-    if layer := re.match(r"transformer/layer_(\d+)/", name):
-        return options.layer_decay ** (num_layers + 1 - int(layer[1]))
-    raise UserError(f"The encoder's weight {name} has no known depth for layer-wise decay. Use a standard BERT.")
-
-
 class LayerwiseAdam:
-    """A layer's factor scales its update, since Adam would cancel a factor on its gradient."""
+    """Updates the weights of `encoder` and of a head, which are all the others in `weights`.
 
-    def __init__(self, weights: Mapping[str, tf.Variable], num_layers: int, options: TrainingOptions) -> None:
+    A layer's factor scales its update, since Adam would cancel a factor on its gradient.
+    """
+
+    def __init__(self, weights: Mapping[str, tf.Variable], encoder: Encoder, options: TrainingOptions) -> None:
         self._weights = weights
         self._weight_decay = options.weight_decay
         self._epsilon = 1e-8 if options.optimizer == "adam" else 1e-6
-        self._factors = {name: rate_factor(name, num_layers, options) for name in weights}
+        self._factors = dict.fromkeys(weights, options.head_rate_factor)
+        self._factors.update({name: options.layer_decay ** encoder.depth(name) for name in encoder.weights})
+        self._decayed = set(filter(encoder.is_decayed, weights))  # A head follows the encoder's rule.
         self.moments = {
             f"{moment}/{name}": tf.Variable(tf.zeros(weight.shape), trainable=False)
             for name, weight in weights.items()
@@ -51,10 +42,10 @@ class LayerwiseAdam:
         }
 
     def apply(self, gradients: Sequence[tf.Tensor], base_rate: tf.Tensor) -> None:
-        """Each replica updates its own copy, from gradients that are already summed over all of them."""
+        """Takes one step on this replica's copy, from gradients that are already summed over all replicas."""
         for (name, weight), gradient in zip(self._weights.items(), gradients):
             rate = base_rate * self._factors[name]
-            if self._weight_decay and not name.endswith(("bias", "gamma", "beta")):
+            if self._weight_decay and name in self._decayed:
                 decayed = weight * (1 - rate * self._weight_decay)
                 tf.raw_ops.AssignVariableOp(resource=weight.handle, value=decayed)
             tf.raw_ops.ResourceApplyAdam(

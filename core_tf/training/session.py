@@ -113,12 +113,9 @@ def _record(run: RunFolder, splits: Splits, encoder: Encoder, settings: Settings
             label_map=splits.label_map,
             reading=dataclasses.asdict(splits.reading),
             data=splits.fingerprints,
-            encoder=dataclasses.asdict(encoder.config),
-            lower_case=encoder.vocabulary.lower_case,
-            strip_accents=encoder.vocabulary.strip_accents,
-            hub_graph=encoder.hub_folder is not None,
+            encoder=encoder.describe(),
             packages={"core-tf": core_tf.__version__, **{name: version(name) for name in _PACKAGES}},
         )
     )
     if is_new:
-        run.store_inputs(encoder.vocabulary, encoder.hub_folder, splits.held_out())
+        run.store_inputs(encoder, splits.held_out())

@@ -11,17 +11,17 @@ from core_tf.compute.devices import Compute
 from core_tf.data.descriptions import describe
 from core_tf.data.examples import Example
 from core_tf.data.labels import count_labels, label_matrix
-from core_tf.encoders.encoder import WORD_EMBEDDINGS, Encoder
-from core_tf.encoders.loading import load_pretrained, rebuild, with_dropout
+from core_tf.encoders.encoder import Encoder
+from core_tf.encoders.loading import load_pretrained, load_saved_encoder
 from core_tf.encoders.words import new_word_encoder
 from core_tf.errors import UserError
 from core_tf.models import MODELS
 from core_tf.models.network import Network, build_network
 from core_tf.nn.backend import keras
-from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
+from core_tf.runs.loading import load_encoder
 from core_tf.runs.settings import Settings
-from core_tf.training.transfer import transfer_weights
+from core_tf.training.transfer import transfer_encoder, transfer_head
 
 
 def start_network(
@@ -33,31 +33,33 @@ def start_network(
     if "label_descriptions" in kind.flags and not run.has_checkpoint:
         descriptions = describe(labels, Path(options.label_descriptions) if options.label_descriptions else None)
     keras.utils.set_random_seed(settings.training.seed)
+    if kind.family == "bert" and not (run.has_checkpoint or earlier):
+        encoder = load_pretrained(options, compute.building)
+    else:
+        with compute.building():
+            if run.has_checkpoint:
+                encoder = load_encoder(run)
+            elif earlier:
+                encoder = load_saved_encoder(earlier.path, earlier.manifest.encoder, options)
+            else:
+                texts = [example.text for example in examples]
+                encoder = new_word_encoder(texts, descriptions, options, kind.family != "svm")
+    _check_hub_graph(encoder, settings, compute)
     with compute.building():
-        if source := run if run.has_checkpoint else earlier:
-            encoder = rebuild(with_dropout(source.encoder_config, options), source.vocabulary(), source.hub_folder)
-        elif kind.family == "bert":
-            encoder = load_pretrained(options)
-        else:
-            encoder = new_word_encoder(
-                [example.text for example in examples], descriptions, options, kind.family != "svm"
-            )
-        _check_hub_graph(encoder, settings, compute)
         network = build_network(encoder, labels, options)
     if options.output_bias == "log_odds":
         network.head.start_bias_at_log_odds(label_matrix(examples, labels))
-    if descriptions:
-        _describe_labels(network, descriptions, earlier)
     if earlier:
-        transfer_weights(earlier, network, options)
+        transfer_encoder(earlier, network)
+    if descriptions:
+        _describe_labels(network, descriptions)
+    if earlier:
+        transfer_head(earlier, network, options)
     return network
 
 
-def _describe_labels(network: Network, descriptions: Sequence[str], earlier: RunFolder | None) -> None:
-    table = network.weights[WORD_EMBEDDINGS].numpy()
-    if earlier:
-        table = tensors.read_values(earlier.best_weights)[WORD_EMBEDDINGS]
-    unknown = [network.encoder.vocabulary.id_of("[UNK]")]
+def _describe_labels(network: Network, descriptions: Sequence[str]) -> None:
+    table, unknown = network.encoder.word_table.numpy(), [network.encoder.vocabulary.unk_id]
     words, _ = network.tokenizer.encode(descriptions, keep=network.sequence.max_length)
     network.head.describe_labels(np.stack([table[ids if len(ids) else unknown].mean(axis=0) for ids in words]))
 
@@ -66,12 +68,13 @@ def _check_hub_graph(encoder: Encoder, settings: Settings, compute: Compute) -> 
     needs = {
         "precision": compute.precision != "float32",
         "deterministic": settings.training.deterministic,
+        "freeze_word_table": settings.model.freeze_word_table,
         "encoder_dropout": settings.model.encoder_dropout is not None,
         "attention_dropout": settings.model.attention_dropout is not None,
     }
     for flag, needed in needs.items():
         if needed and encoder.hub_folder:
             raise UserError(
-                f"--{flag} cannot reach inside a Hub SavedModel, whose types and dropout are fixed. "
+                f"--{flag} cannot reach inside a Hub SavedModel, whose graph is fixed. "
                 "Add --tuned_encoder, which takes only its weights."
             )

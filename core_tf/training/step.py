@@ -28,7 +28,7 @@ class Step:
     def __init__(self, network: Network, options: TrainingOptions, compute: Compute) -> None:
         self._network, self._options, self._compute = network, options, compute
         with compute.strategy.scope():
-            self.optimizer = LayerwiseAdam(network.weights, network.encoder.config.num_layers, options)
+            self.optimizer = LayerwiseAdam(network.weights, network.encoder, options)
 
         def differentiate(part: Part, seed: tf.Tensor, loss_scale: tf.Tensor) -> Sums:
             return compute.on_own_rows(self._differentiate, part, seed, loss_scale)

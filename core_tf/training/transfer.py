@@ -6,7 +6,8 @@ import logging
 
 import numpy as np
 
-from core_tf.encoders.encoder import WORD_EMBEDDINGS
+from core_tf.encoders.handover import take_weights
+from core_tf.models import MODELS
 from core_tf.models.network import Network
 from core_tf.models.options import ModelOptions
 from core_tf.runs import tensors
@@ -15,39 +16,40 @@ from core_tf.runs.folder import RunFolder
 log = logging.getLogger(__name__)
 
 
-def transfer_weights(earlier: RunFolder, network: Network, options: ModelOptions) -> None:
-    """What belongs to a new label keeps its fresh start."""
-    old_labels = {name: index for index, name in enumerate(earlier.manifest.labels)}
-    new = [index for index, name in enumerate(network.labels) if name in old_labels]
-    old = [old_labels[network.labels[index]] for index in new]
+def transfer_encoder(earlier: RunFolder, network: Network) -> None:
+    """Gives `network` the earlier run's encoder, in which each label that stays keeps its token's vector."""
     before = earlier.settings.model
-    same_head = _head(before) == _head(options)
     stored = tensors.read_values(earlier.best_weights)
-    for name, variable in network.weights.items():
-        if not name.startswith("head/"):
-            variable.assign(stored[name])
-        elif same_head:
-            value = variable.numpy()
-            axes = network.head.label_axes(name)
+    if before.freeze_word_table:
+        stored.update(tensors.read_values(earlier.frozen_weights))
+    label_tokens = len(earlier.manifest.labels) if MODELS[before.model].label_tokens else 0
+    take_weights(network.encoder, stored, label_tokens, _kept_labels(earlier, network))
+
+
+def transfer_head(earlier: RunFolder, network: Network, options: ModelOptions) -> None:
+    """Gives `network` the earlier run's head, if it has the same kind. A new label's weights keep their fresh start."""
+    kept = _kept_labels(earlier, network)
+    if _head(earlier.settings.model) == _head(options):
+        stored, new, old = tensors.read_values(earlier.best_weights), list(kept), list(kept.values())
+        for name in network.weights.keys() - network.encoder.weights.keys():
+            value, axes = network.weights[name].numpy(), network.head.label_axes(name)
             value[_cells(value.shape, axes, new)] = stored[name][_cells(value.shape, axes, old)]
-            variable.assign(value)
-    if same_head and network.sequence.label_ids:
-        table, unused = stored[WORD_EMBEDDINGS].copy(), np.array(network.encoder.vocabulary.unused_ids())
-        # The rows trade places, so that a new label never inherits the token of an old one.
-        spare = unused[len(old_labels) :].tolist() + np.delete(unused[: len(old_labels)], old).tolist()
-        sources = dict(zip(new, unused[old]))
-        for index, token in enumerate(network.sequence.label_ids):
-            table[token] = stored[WORD_EMBEDDINGS][sources[index] if index in sources else spare.pop(0)]
-        network.weights[WORD_EMBEDDINGS].assign(table)
-    if not same_head:
+            network.weights[name].assign(value)
+    else:
         log.warning("%s has another head (another --model, or other sizes): only its encoder is taken.", earlier.path)
     log.info(
         "Starting from %s: %d labels kept, %d new, %d gone.",
         earlier.path,
-        len(new),
-        len(network.labels) - len(new),
-        len(old_labels) - len(new),
+        len(kept),
+        len(network.labels) - len(kept),
+        len(earlier.manifest.labels) - len(kept),
     )
+
+
+def _kept_labels(earlier: RunFolder, network: Network) -> dict[int, int]:
+    """Maps the index of each label that both have to its index in the earlier run."""
+    old = {name: index for index, name in enumerate(earlier.manifest.labels)}
+    return {index: old[name] for index, name in enumerate(network.labels) if name in old}
 
 
 def _head(options: ModelOptions) -> tuple[object, ...]:
@@ -57,4 +59,5 @@ def _head(options: ModelOptions) -> tuple[object, ...]:
 
 
 def _cells(shape: tuple[int, ...], label_axes: tuple[int, ...], labels: list[int]) -> tuple[np.ndarray, ...]:
+    """An index that takes `labels` along the label axes, and everything along the others."""
     return np.ix_(*(labels if axis - len(shape) in label_axes else range(size) for axis, size in enumerate(shape)))

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from core_tf.encoders.encoder import named_weights
 from core_tf.encoders.loading import load_pretrained
 from core_tf.models.options import ModelOptions
 from core_tf.runs import tensors
@@ -21,7 +20,7 @@ def hub_folder(tmp_path_factory):
     return folder
 
 
-def test_e1_fine_tunes_from_a_url_and_exports_a_model_that_stands_alone(hub_folder, tmp_path, monkeypatch):
+def test_fine_tunes_from_a_url_and_exports_a_model_that_stands_alone(hub_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("TFHUB_CACHE_DIR", str(tmp_path / "cache"))
     shutil.make_archive(tmp_path / "bert", "gztar", hub_folder)
     run = tmp_path / "run"
@@ -35,7 +34,7 @@ def test_e1_fine_tunes_from_a_url_and_exports_a_model_that_stands_alone(hub_fold
 
     # Without bias correction, Adam's first step is the rate times 0.1 / sqrt(0.001).
     before, after = (
-        named_weights(load_pretrained(ModelOptions(encoder=TINY)).layer),
+        load_pretrained(ModelOptions(encoder=TINY)).weights,
         tensors.read_values(run / "best.safetensors"),
     )
     for name, factor in {

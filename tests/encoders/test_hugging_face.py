@@ -78,6 +78,6 @@ def test_a_missing_pooler_only_stops_the_model_that_reads_it(folder):
 
 
 def test_another_architecture_is_refused(folder):
-    (folder / "config.json").write_text('{"model_type": "roberta"}')
-    with pytest.raises(UserError, match="roberta.*standard BERT"):
+    (folder / "config.json").write_text('{"model_type": "albert"}')
+    with pytest.raises(UserError, match="albert.*not one of bert, distilbert"):
         load_pretrained(ModelOptions(encoder=str(folder)))

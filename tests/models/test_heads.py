@@ -20,7 +20,8 @@ LABELS, HIDDEN, WINDOW, LENGTHS = 5, 8, 10, [12, 3, 1]
 def run(kind, vocabulary, **options):
     random = np.random.default_rng(0)
     head = kind(LABELS, ModelOptions(**options))
-    sequence = JointSequence(vocabulary, LABELS if kind in (Core, CorePeak) else 0, 24, head.needs_fixed_length)
+    label_ids = range(1, LABELS + 1) if kind in (Core, CorePeak) else []
+    sequence = JointSequence(vocabulary, label_ids, 24, head.needs_fixed_length)
     inputs = sequence.join(tf.fill([3, max(LENGTHS)], 2000), tf.constant(LENGTHS))
     states = random.normal(size=(*inputs.token_ids.shape, HIDDEN)).astype(np.float32)
     pooled = np.tanh(states.sum(axis=1))  # Unlike any state, so that a head that reads one in its place fails.

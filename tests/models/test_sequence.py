@@ -6,17 +6,11 @@ from core_tf.errors import UserError
 from core_tf.models.sequence import JointSequence
 
 
-def test_103_labels_get_distinct_unused_tokens(vocabulary):
-    ids = JointSequence(vocabulary, 103, 320).label_ids
-    assert len(set(ids)) == 103
-    assert not {0, 100, 101, 102, 103} & set(ids)
-
-
 @pytest.mark.parametrize("seed", range(20))
 def test_a_joined_sequence_knows_where_its_parts_are(vocabulary, seed):
     random = np.random.default_rng(seed)
     labels = int(random.integers(0, 6))
-    sequence = JointSequence(vocabulary, labels, 24, fixed_length=bool(seed % 2))
+    sequence = JointSequence(vocabulary, range(1, labels + 1), 24, fixed_length=bool(seed % 2))
     texts = [random.integers(1000, 2000, random.integers(0, sequence.max_text_tokens + 1)).tolist() for _ in range(4)]
     ragged = tf.ragged.constant(texts, tf.int32, ragged_rank=1)
     inputs = sequence.join(ragged.to_tensor(), tf.cast(ragged.row_lengths(), tf.int32))
@@ -36,7 +30,7 @@ def test_a_joined_sequence_knows_where_its_parts_are(vocabulary, seed):
 
 @pytest.mark.parametrize("max_length", [3, 4, 10, 19])
 def test_windows_cover_the_text_alike_in_python_and_in_the_graph(vocabulary, max_length):
-    sequence = JointSequence(vocabulary, 0, max_length)
+    sequence = JointSequence(vocabulary, [], max_length)
     texts = [np.arange(length) for length in range(60)]
     expected = [[window.tolist() for window in sequence.windows(text)] for text in texts]
     windows, owners = sequence.windows_in_graph(tf.ragged.constant([text.tolist() for text in texts]))
@@ -46,7 +40,6 @@ def test_windows_cover_the_text_alike_in_python_and_in_the_graph(vocabulary, max
     assert len(sequence.windows(np.arange(sequence.span(3)))) == 3
 
 
-@pytest.mark.parametrize(("labels", "cause"), [(995, "994 unused tokens"), (317, "no position")])
-def test_too_many_labels_names_a_model_that_works(vocabulary, labels, cause):
-    with pytest.raises(UserError, match=f"{cause}.*--model=bert_mean"):
-        JointSequence(vocabulary, labels, 320)
+def test_too_many_labels_names_a_model_that_works(vocabulary):
+    with pytest.raises(UserError, match="no position.*--model=bert_mean"):
+        JointSequence(vocabulary, range(1, 318), 320)

@@ -1,5 +1,7 @@
 """The hand-derived gradients, against automatic differentiation of the plain formulas."""
 
+import functools
+
 import numpy as np
 import tensorflow as tf
 
@@ -28,17 +30,29 @@ def test_gelu():
 def test_layer_norm():
     def plain(x, gamma, beta):
         mean, variance = tf.nn.moments(x, [1], keepdims=True)
-        return (x - mean) / tf.sqrt(variance + 1e-12) * gamma + beta
+        return (x - mean) / tf.sqrt(variance + 0.01) * gamma + beta
 
-    assert_same_with_gradients(ops.layer_norm_for_training, plain, (9, 16), (16,), (16,))
+    assert_same_with_gradients(
+        functools.partial(ops.layer_norm_for_training, epsilon=0.01), plain, (9, 16), (16,), (16,)
+    )
 
 
 def test_attention_with_dropout():
-    mask, bias = tf.nn.dropout(tf.ones([2, 3, 5, 5]), 0.3), tf.constant([0, 0, 0, 0, -1e4])
+    mask, bias = tf.nn.dropout(tf.ones([2, 3, 5, 5]), 0.3), tf.constant([[[[0, 0, 0, 0, -1e4]]]])
     assert_same_with_gradients(
-        lambda q, k, v: ops.attention_with_dropout(q, k, v, key_bias=bias, mask_for=lambda _: mask),
+        lambda q, k, v: ops.attention_with_dropout(q, k, v, bias, mask_for=lambda _: mask),
         lambda q, k, v: (tf.nn.softmax(tf.matmul(q, k, transpose_b=True) / 2 + bias) * mask) @ v,
         *[(2, 3, 5, 4)] * 3,
+    )
+
+
+def test_attention_with_dropout_trains_a_learned_bias():
+    mask = tf.nn.dropout(tf.ones([2, 3, 5, 5]), 0.3)
+    assert_same_with_gradients(
+        lambda q, k, v, bias: ops.attention_with_dropout(q, k, v, bias, mask_for=lambda _: mask),
+        lambda q, k, v, bias: (tf.nn.softmax(tf.matmul(q, k, transpose_b=True) / 2 + bias) * mask) @ v,
+        *[(2, 3, 5, 4)] * 3,
+        (2, 3, 5, 5),
     )
 
 

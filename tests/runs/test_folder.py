@@ -20,9 +20,9 @@ def test_it_holds_only_data_and_no_path_of_its_own(run_dir):
 
 
 def test_a_newer_format_is_refused_by_name(training, run_copy):
-    edit_json(run_copy / "run.json", format_version=2)
+    edit_json(run_copy / "run.json", format_version=99)
     for command in (["evaluate"], training[0]):
-        assert cli(*command, f"--run_dir={run_copy}").refused_with("format version 2", "Upgrade")
+        assert cli(*command, f"--run_dir={run_copy}").refused_with("format version 99", "Upgrade")
 
 
 def test_the_manifest_cannot_name_a_module_to_import(run_copy):

@@ -2,30 +2,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from core_tf.errors import UserError
 from core_tf.runs.settings import TrainingOptions
-from core_tf.training.optimizer import LayerwiseAdam, rate_factor, scheduled_rate
+from core_tf.training.optimizer import LayerwiseAdam, scheduled_rate
+from tests.support import network
 
 OPTIONS = TrainingOptions()
 
 
-def test_factors_for_bert_base():
-    expected = {
-        "head/classifier/kernel": 1,
-        "pooler_transform/bias": 1,
-        "transformer/layer_11/output/kernel": 0.64,
-        "transformer/layer_10/output/kernel": 0.512,
-        "transformer/layer_1/output/kernel": 0.069,
-        "transformer/layer_0/output/kernel": 0.055,
-        "embeddings/layer_norm/gamma": 0.044,
-        "word_embeddings/embeddings": 0.044,
-    }
-    assert {name: rate_factor(name, 12, OPTIONS) for name in expected} == pytest.approx(expected, abs=5e-4)
-
-
-def test_a_weight_without_a_depth_is_an_error():
-    with pytest.raises(UserError, match="adapter/kernel"):
-        rate_factor("adapter/kernel", 12, OPTIONS)
+@pytest.fixture(scope="module")
+def encoder():
+    return network().encoder
 
 
 def test_schedule():
@@ -41,11 +27,11 @@ def test_schedule():
         ("head/classifier/bias", 1, 0),
     ],
 )
-def test_updates_equal_electras_formula(name, factor, decay):
+def test_updates_equal_electras_formula(encoder, name, factor, decay):
     random = np.random.default_rng(0)
     expected, m, v = random.normal(size=6), 0, 0
     weight = tf.Variable(expected, dtype=tf.float32)
-    optimizer = LayerwiseAdam({name: weight}, 2, OPTIONS)
+    optimizer = LayerwiseAdam({name: weight}, encoder, OPTIONS)
     for gradient in random.normal(scale=1e-4, size=(4, 6)):
         optimizer.apply([tf.constant(gradient, tf.float32)], tf.constant(0.1))
         m, v = 0.9 * m + 0.1 * gradient, 0.999 * v + 0.001 * gradient**2

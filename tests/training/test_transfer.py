@@ -2,7 +2,7 @@ import numpy as np
 
 from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
-from core_tf.training.transfer import transfer_weights
+from core_tf.training.transfer import transfer_encoder, transfer_head
 from tests.support import TICKETS, cli, network, write_jsonl
 
 
@@ -10,7 +10,8 @@ def test_each_label_takes_its_own_weights_along(run_dir):
     run = RunFolder(run_dir)
     old = run.manifest.labels
     net = network([old[3], "brand new", old[0]])
-    transfer_weights(run, net, run.settings.model)
+    transfer_encoder(run, net)
+    transfer_head(run, net, run.settings.model)
     before, after = (tensors.read_values(run.best_weights), {name: w.numpy() for name, w in net.weights.items()})
     for name in ("head/classifier/kernel", "head/classifier/bias", "head/convolution/bias"):
         assert np.array_equal(after[name][..., [0, 2]], before[name][..., [3, 0]])

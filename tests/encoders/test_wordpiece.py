@@ -2,9 +2,8 @@ import random
 
 import pytest
 
-from core_tf.encoders.tokenizer import Tokenizer
 from core_tf.encoders.vocabulary import Vocabulary
-from core_tf.encoders.word_spans import word_spans
+from core_tf.encoders.wordpiece import WordPieceTokenizer, WordRules
 
 # From Hugging Face's tokenizer for the uncased vocabulary.
 REFERENCE = {
@@ -23,19 +22,21 @@ REFERENCE = {
 
 @pytest.fixture(scope="module")
 def tokenizer(vocabulary):
-    return Tokenizer(vocabulary)
+    return WordPieceTokenizer(vocabulary, WordRules(lower_case=True, strip_accents=True))
 
 
 def ids(tokenizer, texts):
     return [row.tolist() for row in tokenizer.encode(texts, keep=1000)[0]]
 
 
-def test_t2_t3_ids_equal_reference_berts(tokenizer):
+def test_ids_equal_reference_berts(tokenizer):
     assert ids(tokenizer, list(REFERENCE)) == list(REFERENCE.values())
 
 
 def test_a_cased_vocabulary_keeps_case_and_accents():
-    cased = Tokenizer(Vocabulary(("[PAD]", "[UNK]", "Café", "cafe"), lower_case=False, strip_accents=False))
+    cased = WordPieceTokenizer(
+        Vocabulary(("[PAD]", "[UNK]", "Café", "cafe")), WordRules(lower_case=False, strip_accents=False)
+    )
     assert ids(cased, ["Café cafe CAFE"]) == [[2, 3, 1]]
 
 
@@ -49,5 +50,5 @@ def test_words_one_by_one_give_the_pieces_of_the_whole(tokenizer):
     chance, alphabet = random.Random(0), "".join(REFERENCE).replace("x" * 100, "") + " \n\x0b\x85e\u0301"
     for _ in range(50):
         text = "".join(chance.choices(alphabet, k=60))
-        words = [text[start:end] for start, end in word_spans(text)]
+        words = [text[start:end] for start, end in tokenizer.words(text, 1000).spans]
         assert sum(ids(tokenizer, words), []) == ids(tokenizer, [text])[0]

@@ -1,0 +1,23 @@
+"""What there is to say about one kind of network."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from core_tf.encoders.vocabulary import SpecialTokens
+from core_tf.nn.config import BertConfig
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """How Hugging Face stores one relative of BERT."""
+
+    # Turns the values of `config.json` into a shape. If `max_positions` is less than the stored table's rows, the
+    # first rows are reserved, and are left out.
+    read_config: Callable[[Mapping[str, Any]], BertConfig]
+    prefix: str  # Of the encoder's weights, in a checkpoint that also holds a task's head.
+    parts: tuple[str, ...]  # How the names of the encoder's own weights start, after the prefix.
+    renames: Mapping[str, str]  # Regular expressions and their replacements, which turn those names into BERT's.
+    special_tokens: SpecialTokens = SpecialTokens()  # Where the tokenizer's files name none.

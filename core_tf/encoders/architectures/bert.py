@@ -1,0 +1,39 @@
+"""BERT (Devlin et al., 2019), and the models that keep its network: MiniLM, E5 and many more."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from core_tf.encoders.architectures.architecture import Architecture
+from core_tf.errors import UserError
+from core_tf.nn.config import BertConfig
+
+_APPROXIMATE_GELU = {"gelu": False, "gelu_new": True, "gelu_pytorch_tanh": True}
+_SUPPORTED = {"hidden_act": tuple(_APPROXIMATE_GELU), "position_embedding_type": ("absolute",), "is_decoder": (False,)}
+PARTS = ("embeddings.", "encoder.", "pooler.")
+
+
+def read_config(values: Mapping[str, Any]) -> BertConfig:
+    for key, supported in _SUPPORTED.items():
+        if values.get(key, supported[0]) not in supported:
+            raise UserError(
+                f"The encoder has {key} {values[key]!r}, which is not supported. "
+                f"Give one with {' or '.join(map(repr, supported))}."
+            )
+    return BertConfig(
+        vocab_size=values["vocab_size"],
+        hidden_size=values["hidden_size"],
+        num_layers=values["num_hidden_layers"],
+        num_heads=values["num_attention_heads"],
+        intermediate_size=values["intermediate_size"],
+        max_positions=values["max_position_embeddings"],
+        type_vocab_size=values["type_vocab_size"],
+        approximate_gelu=_APPROXIMATE_GELU[values["hidden_act"]],
+        hidden_dropout=values["hidden_dropout_prob"],
+        attention_dropout=values["attention_probs_dropout_prob"],
+        layer_norm_epsilon=values.get("layer_norm_eps", 1e-12),
+    )
+
+
+ARCHITECTURE = Architecture(read_config, prefix="bert.", parts=PARTS, renames={})

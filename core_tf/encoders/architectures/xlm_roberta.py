@@ -1,0 +1,25 @@
+"""XLM-R (Conneau et al., 2020): BERT's network with one segment. Its positions start after the padding's id."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from core_tf.encoders.architectures import bert
+from core_tf.encoders.architectures.architecture import Architecture
+from core_tf.encoders.vocabulary import SpecialTokens
+from core_tf.nn.config import BertConfig
+
+
+def read_config(values: Mapping[str, Any]) -> BertConfig:
+    positions = values["max_position_embeddings"] - values.get("pad_token_id", 1) - 1
+    return bert.read_config({**values, "max_position_embeddings": positions})
+
+
+ARCHITECTURE = Architecture(
+    read_config,
+    prefix="roberta.",
+    parts=bert.PARTS,
+    renames={},
+    special_tokens=SpecialTokens(cls="<s>", sep="</s>", pad="<pad>", unk="<unk>"),
+)

@@ -1,0 +1,1 @@
+"""Compares each encoder with Hugging Face's own."""

@@ -1,0 +1,27 @@
+"""Model-written texts that tokenizers get wrong."""
+
+TEXTS = (
+    "我的订单还没有到，请帮我查一下物流信息。",
+    "發票金額不對，我被重複扣款了兩次！",
+    "ログインできません。ﾊﾟｽﾜｰﾄﾞを再設定したいです。",
+    "결제가 두 번 되었어요. 환불해 주세요.",
+    "ฉันเข้าสู่ระบบไม่ได้ กรุณาช่วยตรวจสอบด้วย",
+    "พัสดุยังไม่มาถึง สั่งน้ำไปเมื่อวันที่ ๑๒ iPhone 13",
+    "Не могу войти в личный кабинет, ошибка № 403.",
+    "لم يصلني الطلب حتى الآن، أرجو المساعدة؟",
+    "मेरा ऑर्डर अभी तक नहीं आया। कृपया ज़रूर देखें।",
+    "Tôi không thể đăng nhập vào tài khoản.",
+    "ΟΔΟΣ Ερμού, η παραγγελία ΣΑΣ άργησε",
+    "İstanbul'da siparişim HÂLÂ gelmedi",
+    "love it 😀😀 👍🏽 👨‍👩‍👧 🇩🇪 ❤️ 🫠🫠x",
+    "tab\there\xa0nbsp\u2028line\u3000wide\u2009thin \u200bzero\ufeff  two\r\nend ",
+    "a\x97b soft\xadhyphen nul\x00 vertical\x0btab form\x0cfeed next\x85line \ufffd",
+    "½ … ﬁne Ｆｕｌｌ ① x² ™ ¨ “quoted”—dash under▁score",
+    "nai\u0308ve cafe\u0301 Straße STRASSE",
+    "<s> and </s>, <pad><unk> <mask>",
+    "[SEP] and [CLS] [MASK] [unused3] [UNK]",
+    "wait!!!!!!! what??????? hahahahahaha 1000000000 ......... ------",
+    "x" * 101 + " " + "é" * 60,
+    " ",
+    "",
+)
