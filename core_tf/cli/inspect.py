@@ -33,6 +33,7 @@ OPTIONS = (InspectFlags, RecipeOptions, ReadOptions)
 
 def run(values: Values) -> None:
     from core_tf.data.inspection import inspect
+    from core_tf.data.plausibility import show_row
     from core_tf.data.reading import read_file
 
     flags = InspectFlags.from_values(values)
@@ -41,8 +42,7 @@ def run(values: Values) -> None:
     if flags.json:
         print_json(facts)
         return
-    first = reading.examples[0]
-    lines = [*_summary(facts, flags), f"First row    {first.text[:70]!r} -> {list(first.labels)}", ""]
+    lines = [*_summary(facts, flags), f"First row    {show_row(reading.examples[0])}", ""]
     for line in lines + _counts(facts):
         print(one_line(line))
 
@@ -53,9 +53,10 @@ def _summary(facts: dict[str, Any], flags: InspectFlags) -> list[str]:
 
     similar = "; ".join(" ~ ".join(map(repr, group)) for group in facts["similar_labels"][:20])
     rare = facts["rare_labels"]
+    left_out = "".join(f"; {count:,} left out as {reason}" for reason, count in facts["left_out_rows"].items())
     return [
         f"Format       {facts['format']}",
-        f"Rows         {facts['rows']:,}",
+        f"Rows         {facts['rows']:,}{left_out}",
         f"Id           {facts['id_column'] or 'the row number'}",
         f"Text         {', '.join(facts['text_columns'])}",
         f"Labels from  {listed(facts['label_columns'])}: {facts['label_form']}",

@@ -1,6 +1,8 @@
+"""The unit of data that every reader gives."""
+
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Example(NamedTuple):
@@ -10,3 +12,4 @@ class Example(NamedTuple):
     text: str
     labels: tuple[str, ...] = ()
     split_key: str | None = None  # The cell of the date or group column, when rows are held out by one.
+    cells: tuple[Any, ...] = ()  # The row as the file has it, when the output is to repeat it.

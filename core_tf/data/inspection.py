@@ -20,7 +20,7 @@ _PIECE = re.compile(r"[a-zA-Z]{1,10}|\d{1,3}|[^\W\d\u3040-\u9fff]{1,2}|\S")
 def inspect(reading: Reading, max_length: int, label_tokens: bool) -> dict[str, Any]:
     examples = reading.examples
     counts = count_labels(examples)
-    room = max_length - (len(counts) + 3 if label_tokens else 2)
+    max_text_tokens = max_length - (len(counts) + 3 if label_tokens else 2)
     lengths = sorted(len(_PIECE.findall(row.text[:20_000])) for row in examples[:: len(examples) // _SAMPLE + 1])
     duplicates, conflicting = _duplicates(examples)
     return {
@@ -30,6 +30,7 @@ def inspect(reading: Reading, max_length: int, label_tokens: bool) -> dict[str, 
         "text_columns": reading.text_columns,
         "label_columns": reading.label_columns,
         "label_form": reading.label_form,
+        "left_out_rows": reading.left_out,
         "label_counts": counts,
         "labels_per_row": sum(counts.values()) / len(examples),
         "rare_labels": [label for label, count in counts.items() if count < RARE],
@@ -39,8 +40,8 @@ def inspect(reading: Reading, max_length: int, label_tokens: bool) -> dict[str, 
         "duplicate_rows": duplicates,
         "duplicates_with_other_labels": conflicting,
         "estimated_median_pieces": lengths[len(lengths) // 2],
-        "room_for_text": max(room, 0),
-        "estimated_truncated_share": sum(length > room for length in lengths) / len(lengths),
+        "room_for_text": max(max_text_tokens, 0),
+        "estimated_truncated_share": sum(length > max_text_tokens for length in lengths) / len(lengths),
     }
 
 

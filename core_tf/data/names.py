@@ -9,12 +9,14 @@ BODIES = {"text", "body", "description", "abstract", "content", "message", "comm
 BODIES |= {"review", "reviewtext", "sentence", "document", "tweet", "post", "feedback", "texts", "details"}
 LABELS = {"label", "labels", "tag", "tags", "category", "categories", "topic", "topics", "class", "classes"}
 LABELS |= {"emotion", "emotions", "terms", "target", "targets", "genres", "intent", "intents"}
+# These are taken for the labels only if nothing else is.
+LESSER_LABELS = {"cats", "genre", "keywords", "subjects", "subjecturis"}
 IDS = ("id", "issuekey", "ticketid", "key", "ticketnumber", "number", "ticket", "issueid", "docid", "uid", "uuid")
 KNOWN = TITLES | BODIES | LABELS | set(IDS)
 
 
 def plain(name: str) -> str:
-    """`Ticket ID` and `ticket_id` are alike, and `Tag 2` and `Labels.1` lose their number."""
+    """A name without case, signs and a last number, so that `Tag 2`, `tag_1` and `tag` are alike."""
     return re.sub(r"[\W_]+", "", name.lower()).rstrip("0123456789")
 
 

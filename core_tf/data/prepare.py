@@ -11,7 +11,8 @@ from core_tf import limits
 from core_tf.data.examples import Example
 from core_tf.data.labels import count_labels, similar_names
 from core_tf.data.options import PrepareOptions, ReadOptions
-from core_tf.data.reading import read_examples
+from core_tf.data.plausibility import show_row
+from core_tf.data.reading import log_columns, read_examples, read_file
 from core_tf.data.splits import Splits, hold_out, text_key
 from core_tf.errors import UserError
 from core_tf.files import read_json
@@ -20,12 +21,17 @@ log = logging.getLogger(__name__)
 
 
 def prepare_files(train: Path, val: Path | None, reading: ReadOptions, options: PrepareOptions, seed: int) -> Splits:
-    rows = read_examples(train, reading, options.split_column)
-    splits = prepare(rows, read_examples(val, reading) if val else None, options, seed)
-    return dataclasses.replace(splits, reading=reading)
+    """Reads the training file, then the validation file in the same way, and prepares their rows."""
+    training = read_file(train, reading, options.split_column)
+    log_columns(train, training)
+    val_rows = read_examples(val, reading, remembered=training.resolved) if val else None
+    return dataclasses.replace(prepare(training.examples, val_rows, options, seed), reading=training.resolved)
 
 
 def prepare(train: Sequence[Example], val: Sequence[Example] | None, options: PrepareOptions, seed: int) -> Splits:
+    """Maps and drops labels, and holds out rows if there is no `val`."""
+    if shown := next((example for example in train if example.labels), None):
+        log.info("A row as understood: %s", show_row(shown))
     label_map = read_label_map(options.label_map)
     if label_map:
         present = count_labels(train)
@@ -54,6 +60,11 @@ def prepare(train: Sequence[Example], val: Sequence[Example] | None, options: Pr
         )
     else:
         splits = Splits(train, _handle_untagged(relabel(val, label_map), options, "validation"))
+        if not any(example.labels for example in splits.val):
+            raise UserError(
+                "No validation row has a label, so no model could be told from another. Give --val rows that have "
+                "labels, or leave it out to hold out some training rows."
+            )
         if options.split_column:
             log.warning("With --val no rows are held out, so the date or group column has no effect.")
     _check_splits(splits)
@@ -105,8 +116,10 @@ def _check_label_count(count: int) -> None:
 def _check_splits(splits: Splits) -> None:
     known = count_labels(splits.train)
     _check_label_count(len(known))
-    if not splits.val:
-        raise UserError("No validation row is left. Give --val rows that have labels.")
+    if not any(example.labels for example in splits.val):
+        log.warning(
+            "No held-out validation row has a label, so its scores will be 0. Raise --val_share, or give --val."
+        )
     if unknown := count_labels([*splits.val, *splits.test]).keys() - known.keys():
         log.warning("Held-out rows have labels that no training row has, which are not scored: %s.", listed(unknown))
     seen = {text_key(example.text) for example in splits.train}

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
+import dataclasses
 import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from core_tf import limits
-from core_tf.data import aapd, label_cells
-from core_tf.data.columns import Columns, as_indicator
+from core_tf.data import adapters, label_cells, label_rows, plausibility
+from core_tf.data.columns import Columns
 from core_tf.data.examples import Example
 from core_tf.data.formats.detection import open_table
-from core_tf.data.options import ReadOptions
+from core_tf.data.options import ReadOptions, ResolvedReading
 from core_tf.data.source import Source
-from core_tf.data.table import MISSING, Row, Table, as_text
+from core_tf.data.table import MISSING, Row, Table, TypedText, as_text
 
 log = logging.getLogger(__name__)
 _NO_FLAGS = ReadOptions()
-Labels = tuple[str, ...]
+_SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -34,69 +34,122 @@ class Reading:
     text_columns: list[str]
     label_columns: list[str]
     label_form: str
+    left_out: dict[str, int]  # Rows that the file itself marks as having no answer, by the reason.
+    resolved: ResolvedReading  # To be given as `remembered` when a later file is read.
 
 
 def read_examples(
-    path: Path, options: ReadOptions = _NO_FLAGS, split_column: str | None = None, remembered: ReadOptions = _NO_FLAGS
+    path: Path, options: ReadOptions = _NO_FLAGS, split_column: str | None = None, remembered: ReadOptions | None = None
 ) -> list[Example]:
+    """A labelled file's examples. Logs which columns they came from."""
     reading = read_file(path, options, split_column, remembered)
-    if (reading.text_columns, reading.label_columns) != (["text"], ["labels"]):
-        labels = ", ".join(reading.label_columns[:4]) + (", ..." if len(reading.label_columns) > 4 else "")
-        log.info("%s: text from %s; labels from %s.", path.name, ", ".join(reading.text_columns), labels)
+    log_columns(path, reading)
     return reading.examples
 
 
+def log_columns(path: Path, reading: Reading) -> None:
+    """Says which columns were read, unless they are the plain format's."""
+    if (reading.text_columns, reading.label_columns) != (["text"], ["labels"]):
+        labels = ", ".join(reading.label_columns[:4]) + (", ..." if len(reading.label_columns) > 4 else "")
+        log.info("%s: text from %s; labels from %s.", path.name, ", ".join(reading.text_columns), labels)
+
+
 def read_file(
-    path: Path, options: ReadOptions = _NO_FLAGS, split_column: str | None = None, remembered: ReadOptions = _NO_FLAGS
+    path: Path, options: ReadOptions = _NO_FLAGS, split_column: str | None = None, remembered: ReadOptions | None = None
 ) -> Reading:
-    table = _open(path, options, labelled=True)
-    if not table.peek(1):
-        raise table.source.error("it has no rows. Give a file with texts and their labels.")
-    columns = Columns(table, options, remembered)
+    """Reads a labelled file, and refuses a result that makes no sense.
+
+    `split_column` gives each example its `split_key`. `remembered` is how a run's training file was read.
+    """
+    earlier = _as_resolved(remembered)
+    table = _open(path, options, earlier, labelled=True)
+    _check_rows_exist(table, table.peek(1))
+    columns = Columns(table, options, earlier, _SAMPLE_ROWS)
     keys = columns.find([split_column], "date_column or --group_column")[:1] if split_column else []
     chosen = columns.labels(besides=keys)
-    examples = []
-    label_rows: list[Row] = []
+    examples: list[Example] = []
+    rows: list[Row] = []
     for position, (number, cells) in enumerate(table.rows, 1):
         key = as_text(cells[keys[0]]).strip() if keys else None
-        examples.append((_id(cells, columns, position), _text(table, number, cells, columns), key))
-        label_rows.append((number, [cells[index] for index in chosen.indexes]))
-    _check_label_cells_exist(table, label_rows)
+        examples.append(Example(_id(cells, columns, position), _text(table, number, cells, columns), (), key))
+        rows.append((number, [cells[index] for index in chosen.indexes]))
+    _check_label_cells_exist(table, rows)
     label_names = [table.header[index] for index in chosen.indexes]
     if chosen.are_indicators:
-        labels, form = _from_indicators(table, label_names, label_rows), "one yes-or-no column each"
+        examples, separator = label_rows.from_indicators(table, label_names, examples, rows), ""
     else:
-        separator = options.label_separator or (remembered.label_separator if not table.has_lists else None)
-        labels, form = _from_names(table, label_rows, separator)
+        examples, separator = label_rows.from_names(
+            examples,
+            rows,
+            _known_separator(table, label_names, options, earlier),
+            lambda problem, number: table.source.error(problem, table.place(number) if number else ""),
+            trust_lists=remembered is not None,  # A run's held-out rows must read, however few.
+        )
+    if table.hints.row_per_annotation:
+        examples = _join_annotations(table, examples)
+    _check_rows_exist(table, examples)
+    _check_guesses(table, columns, chosen.indexes, examples, is_training_file=remembered is None)
+    for reason, count in table.left_out.items():
+        log.warning("%s: left out %d row%s: %s.", table.source, count, "s" * (count > 1), reason)
     return Reading(
-        [Example(id, text, names, key) for (id, text, key), names in zip(examples, labels)],
+        examples,
         table.kind,
         None if columns.id is None else table.header[columns.id],
         [table.header[index] for index in columns.text],
         label_names,
-        form,
+        "one yes-or-no column each" if chosen.are_indicators else _label_form(separator),
+        dict(table.left_out),
+        _resolve(table, columns, chosen.indexes, separator, options),
     )
 
 
 def stream_texts(
-    path: Path | None, options: ReadOptions = _NO_FLAGS, remembered: ReadOptions = _NO_FLAGS
+    path: Path | None, options: ReadOptions = _NO_FLAGS, remembered: ReadOptions | None = None
 ) -> Iterator[Example]:
     """Examples without labels, one at a time, from a file or from standard input."""
-    table = _open(path, options, labelled=False)
+    return stream_rows(path, options, remembered, keep_cells=False)[1]
+
+
+def stream_rows(
+    path: Path | None, options: ReadOptions, remembered: ReadOptions | None, keep_cells: bool
+) -> tuple[list[str], Iterator[Example]]:
+    """As `stream_texts`. With `keep_cells`, also the file's own header, and each example has its `cells`."""
+    earlier = _as_resolved(remembered)
+    table = _open(path, options, earlier, labelled=False, every_key=keep_cells)
+    kept = [index for index, name in enumerate(table.header) if keep_cells and name not in table.derived]
+    header = [table.header[index] for index in kept]
     if not table.peek(1):
-        return iter(())
-    columns = Columns(table, options, remembered, sample_rows=1 if table.source.is_pipe else 1000)
-    return (
-        Example(_id(cells, columns, position), _text(table, number, cells, columns))
-        for position, (number, cells) in enumerate(table.rows, 1)
-    )
+        return header, iter(())
+    columns = Columns(table, options, earlier, _sample_rows(table, labelled=False))
+
+    def example(position: int, row: Row) -> Example:
+        number, cells = row
+        values = tuple(_value(cells[index]) for index in kept)
+        return Example(_id(cells, columns, position), _text(table, number, cells, columns), cells=values)
+
+    if doubt := columns.doubt_about_text():
+        raise table.source.error(doubt.message([example(0, row) for row in table.peek(2 - table.source.is_pipe)]))
+    return header, (example(position, row) for position, row in enumerate(table.rows, 1))
 
 
-def _open(path: Path | None, options: ReadOptions, labelled: bool) -> Table:
-    table = open_table(Source(path, options.encoding), options, labelled)
+def _as_resolved(remembered: ReadOptions | None) -> ResolvedReading:
+    return ResolvedReading(**dataclasses.asdict(remembered or _NO_FLAGS))
+
+
+def _open(
+    path: Path | None, options: ReadOptions, earlier: ResolvedReading, labelled: bool, every_key: bool = False
+) -> Table:
+    numbered = earlier.text_columns if earlier.header is False else ()
+    table = open_table(Source(path, options.encoding), options, labelled, numbered, every_key)
+    adapters.adapt(table, _sample_rows(table, labelled), labelled)
     for note in table.notes:
         log.info("%s: %s", table.source, note)
     return table
+
+
+def _sample_rows(table: Table, labelled: bool) -> int:
+    """How many rows a guess may see. A pipe that feeds `predict` may send one and wait for the answer."""
+    return 1 if table.source.is_pipe and not labelled else _SAMPLE_ROWS
 
 
 def _id(cells: Sequence[Any], columns: Columns, position: int) -> str | int:
@@ -118,6 +171,64 @@ def _text(table: Table, number: int, cells: Sequence[Any], columns: Columns) -> 
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
+def _value(cell: Any) -> Any:
+    """A cell with the type that its file gave it."""
+    return cell.value if isinstance(cell, TypedText) else None if cell is MISSING else cell
+
+
+def _known_separator(
+    table: Table, columns: list[str], options: ReadOptions, earlier: ResolvedReading
+) -> label_rows.Separator:
+    was_guessed = "label_separator" in earlier.guessed
+    settled = None if was_guessed else earlier.label_separator
+    return label_rows.Separator(
+        flag=options.label_separator,
+        settled="none" if table.hints.exact_names.issuperset(columns) else settled,
+        earlier=earlier.label_separator,
+        likely_one_name=table.has_lists or len(columns) > 1,
+    )
+
+
+def _label_form(separator: str) -> str:
+    enclosed = {label_cells.ANGLE_BRACKETS: "names in angle brackets", label_cells.BRACES: "PostgreSQL arrays"}
+    return enclosed.get(separator, f"names separated by {separator!r}" if separator else "names, single or in a list")
+
+
+def _join_annotations(table: Table, examples: list[Example]) -> list[Example]:
+    """One example for each id and text, with the labels that at least half of its annotations give."""
+    annotations: dict[object, list[Example]] = {}
+    for example in examples:
+        annotations.setdefault((example.id, example.text), []).append(example)
+    if several := sum(len(found) > 1 for found in annotations.values()):
+        log.info(
+            "%s: %d texts have several annotations. A label counts if half of them give it.", table.source, several
+        )
+    joined = []
+    for found in annotations.values():
+        votes = Counter(label for example in found for label in example.labels)
+        joined.append(found[0]._replace(labels=tuple(label for label in votes if 2 * votes[label] >= len(found))))
+    return joined
+
+
+def _resolve(table: Table, columns: Columns, labels: list[int], separator: str, flags: ReadOptions) -> ResolvedReading:
+    used = {
+        "id_column": next(iter(columns.names_of([] if columns.id is None else [columns.id])), None),
+        "text_columns": columns.names_of(columns.text),
+        "label_columns": columns.names_of(labels),
+        "label_separator": flags.label_separator or (label_cells.flag_for(separator) if separator else None),
+    }
+    guessed = tuple(name for name in used if not getattr(flags, name))
+    header = False if table.is_numbered else None
+    return ResolvedReading(**{**dataclasses.asdict(flags), **used, "header": header, "guessed": guessed})
+
+
+def _check_rows_exist(table: Table, rows: Sequence[object]) -> None:
+    if not rows:
+        reasons = ", ".join(f"{count} {reason}" for reason, count in table.left_out.items())
+        problem = f"every row is left out ({reasons})" if reasons else "it has no rows"
+        raise table.source.error(f"{problem}. Give a file with texts and their labels.")
+
+
 def _check_label_cells_exist(table: Table, rows: list[Row]) -> None:
     lacking = [number for number, cells in rows if all(cell is MISSING for cell in cells)]
     if len(lacking) == len(rows):
@@ -131,43 +242,15 @@ def _check_label_cells_exist(table: Table, rows: list[Row]) -> None:
         )
 
 
-def _from_indicators(table: Table, columns: list[str], rows: list[Row]) -> list[Labels]:
-    mark_of = functools.lru_cache(maxsize=64)(as_indicator)
-    marked = []
-    for number, cells in rows:
-        marks = list(map(as_indicator if table.has_lists else mark_of, cells))
-        if None in marks:
-            stray = marks.index(None)
-            raise table.source.error(
-                f"{as_text(cells[stray])[:40]!r} is not 0, 1, true or false. Mend it; if this column is not a "
-                "label, name those that are with --label_columns.",
-                f"{table.place(number)}, column {columns[stray]!r}",
-            )
-        marked.append(list(itertools.compress(range(len(marks)), marks)))
-    names = [label_cells.clean_name(column) for column in columns]
-    if true_names := aapd.names_under_wrong_header(names, marked):
-        log.warning(
-            "%s is the AAPD copy whose header is wrong (its column 'cmp-lg' holds cs.IT). "
-            "The columns are read in their true order.",
-            table.source,
-        )
-        names = true_names
-    return [tuple(dict.fromkeys(names[index] for index in indexes)) for indexes in marked]
-
-
-def _from_names(table: Table, rows: list[Row], flag: str | None) -> tuple[list[Labels], str]:
-    strings = {cell for _, cells in rows for cell in cells if isinstance(cell, str)}
-    try:
-        separator = label_cells.choose_separator(strings, flag, likely_one_name=table.has_lists or len(rows[0][1]) > 1)
-    except label_cells.UnclearCell as error:
-        raise table.source.error(str(error)) from error
-    parsed: dict[str, Labels] = {}  # Few cells are distinct, and rows can share the result.
-    labels = []
-    for number, cells in rows:
-        if (key := repr(cells)) not in parsed:
-            try:
-                parsed[key] = tuple(dict.fromkeys(n for cell in cells for n in label_cells.parse_cell(cell, separator)))
-            except label_cells.UnclearCell as error:
-                raise table.source.error(str(error), table.place(number)) from error
-        labels.append(parsed[key])
-    return labels, f"names separated by {separator!r}" if separator else "names, single or in a list"
+def _check_guesses(
+    table: Table, columns: Columns, labels: list[int], examples: list[Example], is_training_file: bool
+) -> None:
+    """Refuses columns that were guessed, if their contents make no sense."""
+    doubt = columns.doubt_about_text(labels)
+    is_plain = columns.names_of(labels) == ("labels",) and table.has_lists
+    if not doubt and not columns.given["label_columns"] and (is_training_file or not is_plain):
+        flag = f"--label_columns={','.join(columns.names_of(labels)[:5])}"
+        remedy = f"Name the labels' column with --label_columns. If this one is right, say so: {flag}."
+        doubt = plausibility.doubt_about_counts(examples, remedy)
+    if doubt:
+        raise table.source.error(doubt.message(examples))

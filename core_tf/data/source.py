@@ -85,13 +85,28 @@ class Source:
 
     def _decoded(self) -> Iterator[str]:
         encoding = webencodings.Encoding(self.encoding, codecs.lookup(self.encoding))
+        line_ends = {"\n": 0, "\r": 0}
         try:
-            yield from webencodings.iter_decode(self._chunks(), encoding, errors="strict")[0]
+            for text in webencodings.iter_decode(self._chunks(), encoding, errors="strict")[0]:
+                line_ends = {end: count + text.count(end) for end, count in line_ends.items()}
+                yield text
+        except UnicodeDecodeError as error:
+            raise self._undecodable(error, line_ends) from error
         except UnicodeError as error:
-            raise self.error(
-                f"its bytes are not {self.encoding} text ({getattr(error, 'reason', error)}). Name its encoding, as in "
-                "--encoding=cp1252 for Excel's plain CSV in Western Europe and the Americas."
-            ) from error
+            raise self.error(f"it is not {self.encoding} text ({error}). Name another --encoding.") from error
+
+    def _undecodable(self, error: UnicodeDecodeError, earlier_line_ends: dict[str, int]) -> UserError:
+        """Names the line of the bad bytes, and advises no encoding that has just failed."""
+        used = error.encoding if error.encoding.startswith("utf") else self.encoding  # A byte-order mark wins.
+        before = error.object[: error.start].decode(used, errors="replace")
+        line = 1 + max(count + before.count(end) for end, count in earlier_line_ends.items())
+        example = ", as in --encoding=cp1252 for Excel's plain CSV in Western Europe and the Americas"
+        is_default = {codecs.lookup(name).name for name in (used, self.encoding)} == {"utf-8"}
+        return self.error(
+            f"the byte 0x{error.object[error.start]:02x} is not {used} text. Mend that line or, if the whole file has "
+            f"another encoding, name it{example if is_default else ' with --encoding'}.",
+            f"line {line}",
+        )
 
     def _chunks(self) -> Iterator[bytes]:
         # Unbuffered, so that a read from a pipe returns with what has arrived.

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import hashlib
 import json
+import logging
 import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from dateutil.parser import isoparse
-
+from core_tf.data.dates import parse_date
 from core_tf.data.examples import Example
 from core_tf.data.labels import count_labels
 from core_tf.data.options import PrepareOptions, ReadOptions
 from core_tf.errors import UserError
 
+log = logging.getLogger(__name__)
 _TRAIN, _VAL, _TEST = range(3)
 _MOST_HELD_OUT = 10_000  # More rows would cost time at each validation, and tell little more.
 Group = list[int]
@@ -31,14 +32,14 @@ class Splits:
     val: Sequence[Example]
     test: Sequence[Example] = ()
     label_map: dict[str, str | None] = field(default_factory=dict)  # Applied already; None drops a label.
-    reading: ReadOptions = ReadOptions()
+    reading: ReadOptions = ReadOptions()  # As resolved, for reading later files in the same way.
 
     def held_out(self) -> dict[str, Sequence[Example]]:
         return {name: rows for name, rows in (("val", self.val), ("test", self.test)) if rows}
 
     @cached_property
     def fingerprints(self) -> dict[str, dict[str, Any]]:
-        """Of the rows as read, so that a file may move or be saved again."""
+        """Each split's size and hash. They are of the rows as read, so that a file may move or be saved again."""
         splits = {"train": self.train, **self.held_out()}
         return {name: {"rows": len(rows), "sha256": _hash(rows)} for name, rows in splits.items()}
 
@@ -59,12 +60,12 @@ def hold_out(examples: Sequence[Example], options: PrepareOptions, seed: int) ->
         raise UserError(f"No validation rows can be held out: the rows are {cause}. Add rows, or give --val.")
     val, test = (min(share, _MOST_HELD_OUT / len(examples)) for share in (options.val_share, options.test_share))
     shares = [1 - val - test, val, test]
-    if options.date_column:
-        sides = _by_date(groups, examples, shares, options)
-    else:
-        sides = _stratified(groups, examples, shares, seed)
+    dates = [_parse_date(example, options) for example in examples] if options.date_column else []
+    sides = _by_date(groups, dates, shares) if dates else _stratified(groups, examples, shares, seed)
     if not sides[_VAL]:
         sides[_VAL].append(sides[_TEST].pop(0) if sides[_TEST] else sides[_TRAIN].pop())
+    if dates:
+        _log_date_ranges(sides, dates)
     rows = [[examples[row] for row in sorted(row for group in side for row in group)] for side in sides]
     return Splits(rows[_TRAIN], rows[_VAL], rows[_TEST])
 
@@ -105,13 +106,10 @@ def _stratified(groups: list[Group], examples: Sequence[Example], shares: list[f
     return sides
 
 
-def _by_date(
-    groups: list[Group], examples: Sequence[Example], shares: list[float], options: PrepareOptions
-) -> list[list[Group]]:
+def _by_date(groups: list[Group], dates: list[datetime], shares: list[float]) -> list[list[Group]]:
     """The latest rows test, those before them validate. Duplicates go with their earliest."""
-    dates = [_parse_date(example, options) for example in examples]
     groups.sort(key=lambda group: min(dates[row] for row in group))
-    ends = [math.floor(share * len(examples) + 0.5) for share in (shares[_TRAIN], 1 - shares[_TEST])]
+    ends = [math.floor(share * len(dates) + 0.5) for share in (shares[_TRAIN], 1 - shares[_TEST])]
     sides: list[list[Group]] = [[], [], []]
     dealt = 0
     for group in groups:
@@ -122,14 +120,21 @@ def _by_date(
 
 def _parse_date(example: Example, options: PrepareOptions) -> datetime:
     cell = example.split_key or ""
-    try:
-        date = datetime.strptime(cell, options.date_format) if options.date_format else isoparse(cell)
-    except ValueError as error:
-        raise UserError(
-            f"Row {example.id} has the date {cell!r} in {options.date_column!r}, which is not in the form "
-            f"{options.date_format or '2024-01-31'}. Mend it, or give its form, as in --date_format=%d/%m/%Y."
-        ) from error
-    return date if date.tzinfo else date.replace(tzinfo=timezone.utc)
+    if date := parse_date(cell, options.date_format):
+        return date
+    problem = f"is not in the form {options.date_format}" if options.date_format else "is not one clear date"
+    raise UserError(
+        f"Row {example.id} has the date {cell!r} in {options.date_column!r}, which {problem}. "
+        "Mend it, or give its form, as in --date_format=%d/%m/%Y."
+    )
+
+
+def _log_date_ranges(sides: list[list[Group]], dates: list[datetime]) -> None:
+    ranges = []
+    for name, side in zip(("training", "validation", "test"), sides):
+        if own := [dates[row] for group in side for row in group]:
+            ranges.append(f"{name} {min(own).date()} to {max(own).date()}")
+    log.info("Dates: %s.", "; ".join(ranges))
 
 
 def _hash(examples: Sequence[Example]) -> str:

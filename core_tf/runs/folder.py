@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock, Timeout
 
 from core_tf.data.examples import Example
-from core_tf.data.options import ReadOptions
+from core_tf.data.options import ResolvedReading
 from core_tf.encoders.saved import ENCODER_FILES, with_current_encoder_entry
 from core_tf.errors import UserError
 from core_tf.evaluation.decision import Decision
@@ -38,7 +38,7 @@ class Manifest:
     labels: list[str]
     label_counts: list[int]
     label_map: dict[str, str | None]
-    reading: dict[str, Any]  # The reading flags that training was given.
+    reading: dict[str, Any]  # How the training file was read: a `ResolvedReading`.
     data: dict[str, dict[str, Any]]  # Rows and a hash, for each split.
     encoder: dict[str, Any]  # From `Encoder.describe`.
     packages: dict[str, str]
@@ -98,8 +98,8 @@ class RunFolder:
         return Settings.from_values(self.manifest.settings)
 
     @property
-    def reading(self) -> ReadOptions:
-        return ReadOptions.from_values(self.manifest.reading)
+    def reading(self) -> ResolvedReading:
+        return ResolvedReading.from_values(self.manifest.reading)
 
     def best_record(self) -> dict[str, Any]:
         """The validation at which the best weights were kept."""

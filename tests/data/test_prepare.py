@@ -1,12 +1,14 @@
+import datetime
 import logging
 import random
 
+import openpyxl
 import pytest
 
 from core_tf.data.examples import Example
 from core_tf.data.labels import count_labels
-from core_tf.data.options import PrepareOptions
-from core_tf.data.prepare import prepare
+from core_tf.data.options import PrepareOptions, ReadOptions
+from core_tf.data.prepare import prepare, prepare_files
 from core_tf.data.splits import text_key
 from core_tf.errors import UserError
 
@@ -113,3 +115,58 @@ def test_nearly_equal_names_draw_a_warning(caplog):
 def test_the_stored_hash_of_a_text_never_changes():
     digest = bytes.fromhex("bb409e1d985991cc")  # printf mybilliswrong | b2sum -l 64
     assert text_key("My  bill\nis wrong") == int.from_bytes(digest, "little")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{} Mar 2024",
+        "March {}, 2024 4:05 PM",
+        "2024-03-{:02}T10:00:00+01:00",
+        "2024/03/{:02}",
+        "2024-03-{:02} 10:00 UTC",
+    ],
+)
+def test_evident_dates_need_no_format_and_each_side_s_range_is_logged(form, caplog):
+    caplog.set_level(logging.INFO, "core_tf")
+    rows = [Example(day, str(day), ("a",), form.format(day)) for day in range(20, 0, -1)]
+    assert [row.id for row in sides(rows, date_column="day")[2]] == [20, 19]
+    assert "training 2024-03-01 to 2024-03-16; validation 2024-03-17 to 2024-03-18; test 2024-03-19 to" in caplog.text
+
+
+@pytest.mark.parametrize("cell", ["03/Mar/24", "3 Mar", "45354", "", "soon"])
+def test_a_date_that_is_not_evident_is_refused(cell):
+    with pytest.raises(UserError, match="Row 2 .*--date_format"):
+        sides([Example(1, "x", ("a",), "1709424000"), Example(2, "y", ("a",), cell)], date_column="day")
+
+
+def test_date_cells_of_a_workbook_are_read_beside_typed_ones(tmp_path):
+    book = openpyxl.Workbook()
+    days = [datetime.datetime(2024, 5, 1, 9), datetime.date(2024, 3, 2), "04/02/2024"]
+    for cells in [["text", "labels", "day"], *([f"text {row}", "a", day] for row, day in enumerate(days))]:
+        book.active.append(cells)
+    book.save(tmp_path / "d.xlsx")
+    options = PrepareOptions(date_column="day", date_format="%d/%m/%Y", val_share=0.3, test_share=0.3)
+    splits = prepare_files(tmp_path / "d.xlsx", None, ReadOptions(), options, 0)
+    assert [side[0].text for side in (splits.train, splits.val, splits.test)] == ["text 2", "text 1", "text 0"]
+
+
+@pytest.mark.parametrize(
+    ("form", "cause"),
+    [("%d/%M/%Y", "no month"), ("dd/mm/yyyy", "no month"), ("%d/%m/%Q", "malformed"), ("%Y-%M-%d %H:%M", "malformed")],
+)
+def test_a_date_format_that_cannot_work_is_refused(form, cause):
+    with pytest.raises(UserError, match=cause):
+        PrepareOptions(date_column="day", date_format=form)
+
+
+@pytest.mark.parametrize("untagged", ["keep", "skip"])
+def test_validation_rows_without_any_label_are_refused(untagged):
+    with pytest.raises(UserError, match="No validation row has a label"):
+        prepare([Example(1, "x", ("a",))], [Example(1, "y")], PrepareOptions(untagged=untagged), 0)
+
+
+def test_one_row_is_shown_as_understood(caplog):
+    caplog.set_level(logging.INFO, "core_tf")
+    sides([Example(1, "Hello"), Example(2, "Billed\ntwice", ("billing", "refund"))])
+    assert "'Billed\\ntwice' -> ['billing', 'refund']" in caplog.text

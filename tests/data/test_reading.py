@@ -15,15 +15,6 @@ from core_tf.data.reading import read_examples
 from core_tf.errors import UserError
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="d.csv", **options):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_examples(tmp_path / name, ReadOptions(**options))
-
-    return read
-
-
 def table(*cells):
     return "text,labels\n" + "".join('a text,"{}"\n'.format(cell.replace('"', '""')) for cell in cells)
 
@@ -38,14 +29,23 @@ def table(*cells):
         {"cs.IT math.IT": ("cs.IT", "math.IT"), "cs.AI": ("cs.AI",)},
         {"[3, 27]": ("3", "27"), "[ 2 14]": ("2", "14"), "[0, 1]": ("0", "1")},
         {"cafe\u0301": ("caf\xe9",), "too\xa0late": ("too late",), "[bug, login]": ("bug", "login")},
+        {"<c++><.net>": ("c++", ".net"), "<c#>": ("c#",), "": ()},
+        {"|c++|.net|": ("c++", ".net"), "|c#|": ("c#",)},
+        {"<none>": ("<none>",), "<18": ("<18",), "adult": ("adult",)},
+        {'{bug,"late, again",NULL}': ("bug", "late, again"), '{"a \\"b\\"",c}': ('a "b"', "c"), "{}": (), "\\N": ()},
+        {'{"NULL"}': ("NULL",), "{bug}": ("bug",), "NULL": ()},
+        {"c##python": ("c#", "python"), "c#": ("c#",), "c#python": ("c", "python"), "python": ("python",)},
+        {"账单、登录": ("账单", "登录"), "账单": ("账单",)},
+        {"[{'id': 7, 'name': \"Kids' TV\"}]": ("Kids' TV",), '[{"label": "a"}, {"title": "b"}]': ("a", "b")},
+        {'{"a": true, "b": false}': ("a",), "{'name': 1, 'b': 0}": ("name",), '{"choices": ["b"]}': ("b",)},
     ],
 )
-def test_f1_f2_f5_label_cells(read, cells):
+def test_label_cells_in_their_usual_spellings(read, cells):
     assert [row.labels for row in read(table(*cells))] == list(cells.values())
 
 
 @pytest.mark.parametrize("cells", [("a|b", "a;c"), ("bug login", "bug", "login"), ("a/b", "a", "b")])
-def test_f2_an_unclear_separator_names_the_flag(read, cells):
+def test_an_unclear_separator_names_the_flag(read, cells):
     with pytest.raises(UserError, match="--label_separator"):
         read(table(*cells))
     assert [row.labels for row in read(table(*cells), label_separator="none")] == [(cell,) for cell in cells]
@@ -56,7 +56,7 @@ def test_in_json_a_string_is_one_name(read):
     assert [row[:3] for row in rows] == [(1, "a", ("Billing, refunds",)), (7, "", ("x",))]
 
 
-def test_f3_f7_indicator_columns_in_any_order_equal_names(read):
+def test_indicator_columns_in_any_order_equal_names(read):
     files = [
         "text,z,a,m\nx,1,0,1\ny,0,1,0\n",
         "a,m,text,z\nFALSE,TRUE,x,TRUE\nTRUE,,y,FALSE\n",
@@ -65,7 +65,7 @@ def test_f3_f7_indicator_columns_in_any_order_equal_names(read):
     assert [label_matrix(read(file), "zam").tolist() for file in files] == [[[1, 0, 1], [0, 1, 0]]] * 3
 
 
-def test_f4_f5_a_mark_crlf_a_quoted_break_and_a_long_cell(read):
+def test_a_byte_order_mark_crlf_a_quoted_break_and_a_long_cell(read):
     rows = read(f'\ufeffid,text,labels\r\n007,"one\r\ntwo",a\r\n2,{"x" * 200_000},b\r\n3,null,NA\r\n')
     assert [row[:3] for row in rows] == [
         ("007", "one\ntwo", ("a",)),
@@ -74,12 +74,12 @@ def test_f4_f5_a_mark_crlf_a_quoted_break_and_a_long_cell(read):
     ]
 
 
-def test_f6_a_repeated_header_is_reported(read, caplog):
+def test_a_repeated_header_is_reported(read, caplog):
     assert len(read('text,labels\n"a\nb",x\n\ufefftext,labels\nc,y\n')) == 2
     assert "line 4 repeats the header" in caplog.text
 
 
-def test_f8_a_tracker_export(read):
+def test_a_tracker_export_that_repeats_its_label_column(read):
     header = "Summary,Issue key,Issue id,Priority,Labels,Labels,Labels,Description,Comment\n"
     (row,) = read(header + "No login,AB-1,10001,High,a,b,c,It fails each time,We are on it\n")
     assert row[:3] == ("AB-1", "No login\nIt fails each time", ("a", "b", "c"))
@@ -186,3 +186,57 @@ def test_workbooks_with_two_tables_or_a_stray_cell(read, tmp_path):
 def test_a_column_of_marks_counts_however_its_numbers_are_written(read, yes, no):
     examples = read(f'text,a,b,c\nfirst one,"{yes}",0,1\nsecond one,"{no}",1,0\n')
     assert [example.labels for example in examples] == [("a", "c"), ("b",)]
+
+
+HEADERLESS = "The parcel is late\t\tk1\nThanks\t1\tk2\nBilled twice, again\t0,2\tk3\n"
+
+
+@pytest.mark.parametrize("name", ["d.tsv", "d.txt", "d.csv"])
+@pytest.mark.parametrize("first", range(3))
+def test_columns_by_number_keep_the_first_row(read, name, first):
+    lines = HEADERLESS.splitlines(keepends=True)
+    rows = read("".join(lines[first:] + lines[:first]), name, text_columns=("1",), label_columns=("2",), id_column="3")
+    assert sorted(row[:3] for row in rows) == [
+        ("k1", "The parcel is late", ()),
+        ("k2", "Thanks", ("1",)),
+        ("k3", "Billed twice, again", ("0", "2")),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "labels"),
+    [
+        ("text,tags\nHelp,a\n", {"text_columns": ("1",), "label_columns": ("2",)}, ("a",)),
+        ("text,1,2,3\nHelp,1,0,1\n", {"label_columns": ("1..3",)}, ("1", "3")),
+        ("0,1\nHelp,a\n", {"text_columns": ("0",), "label_columns": ("1",)}, ("a",)),
+        ("Frage,Rubrik\nHelp,a\n", {"text_columns": ("1",), "header": True}, ("a",)),
+        ("Help,feedback\n", {"text_columns": ("1",), "header": False}, ("feedback",)),
+        ("Help,1,0,1\n", {"text_columns": ("1",), "label_columns": ("2..4",)}, ("2", "4")),
+    ],
+)
+def test_numbers_in_flags_tell_a_header_from_data(read, content, options, labels):
+    assert [row[1:3] for row in read(content, **options)] == [("Help", labels)]
+
+
+@pytest.mark.parametrize(
+    "first", ["Thanks,billing", "我的账单上个月被重复扣了两次款,other", "Nice work so far,feedback"]
+)
+def test_a_first_row_of_data_is_not_lost_as_a_header(read, first):
+    with pytest.raises(UserError, match="--text_columns=1 --label_columns=2"):
+        read(f"{first}\nMy bill is far too high,billing\nI like the new page,feedback\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "line"),
+    [
+        (b"text,labels\r\n" + b"a text,a\r\n" * 200_000 + b"caf\xe9,a\r\n", "utf-8", 200_002),
+        (b"text,labels\ra,b\r\x81,a\r", "cp1252", 3),
+        (b"\xef\xbb\xbftext,labels\n\xe9,a\n", "cp1252", 2),
+        ("text,labels\n上,a\n".encode("utf-16") + b"\x00\xdc,\x00", "utf-8", 3),
+    ],
+    ids=["after 2 MB", "cp1252", "a mark wins", "utf-16"],
+)
+def test_a_bad_byte_is_named_by_line_and_the_failed_encoding_is_not_advised(read, content, encoding, line):
+    with pytest.raises(UserError, match=f"line {line}: .*--encoding") as refusal:
+        read(content, encoding=encoding)
+    assert f"--encoding={encoding}" not in str(refusal.value)

@@ -33,13 +33,13 @@ def read(source: Source, options: ReadOptions) -> Table:
 
 
 def known_header_names(head: list[str], options: ReadOptions) -> int:
-    """Of a header with several columns, under the delimiter that suits it best."""
+    """Counts the known names in a header of several columns, under the delimiter that suits it best."""
     fits = (fit(head, delimiter, options) for delimiter in _DELIMITERS)
     return max((known for known, has_columns, *_ in fits if has_columns), default=0)
 
 
 def fit(head: list[str], delimiter: str, options: ReadOptions) -> tuple[int, bool, float, int]:
-    """Larger is better: known names in the header, several columns, rows as wide as it, its width."""
+    """How well a delimiter suits: known names in the header, several columns, rows as wide as it, its width."""
     try:
         records = (cells for cells in csv.reader(head, delimiter=delimiter) if not is_blank(cells))
         rows: list[Row] = list(enumerate(itertools.islice(records, HEAD_ROWS)))
@@ -49,7 +49,7 @@ def fit(head: list[str], delimiter: str, options: ReadOptions) -> tuple[int, boo
         return 0, False, 0.0, 0
     below = [cells for _, cells in rows[header_index(rows, options) :]]
     width = len(below[0])
-    return (known_names(below[0], options), width > 1, sum(len(cells) == width for cells in below) / len(below), width)
+    return (known_names(below[0], options), width > 1, sum(len(cells) == width for cells in below) / len(rows), width)
 
 
 def _given(options: ReadOptions) -> str | None:
@@ -74,7 +74,7 @@ def _records(source: Source, lines: Iterable[str], delimiter: str) -> Iterator[R
 
 
 def _has_one_row_a_line(source: Source) -> bool:
-    """Many programs write TSV without quoting, and then a text that opens with a quote is not a quoted cell."""
+    """Whether every line has as many tabs. Many programs write TSV without quoting, so a quote may open a text."""
     counts = (line.count("\t") for line in source.lines() if line.strip())
     below_title = itertools.dropwhile(lambda count: count == 0, counts)
     width = next(below_title, 0)

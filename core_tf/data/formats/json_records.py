@@ -11,14 +11,43 @@ from core_tf import limits
 from core_tf.data import names
 from core_tf.data.options import ReadOptions
 from core_tf.data.source import Source
-from core_tf.data.table import MISSING, Table
+from core_tf.data.table import MISSING, Row, Table
 
 _RECORDS_FOR_HEADER = 1000
 _EXAMPLE = '{"text": "...", "labels": ["..."]}'
 Records = Iterator[tuple[int, Any]]
 
 
-def read(source: Source, options: ReadOptions) -> Table:
+def read(source: Source, options: ReadOptions, every_key: bool = False) -> Table:
+    """The columns are the keys of the first records; with `every_key`, of all that a file has."""
+    kind, unit, records = _records(source, options)
+    head = list(itertools.islice(records, 1 if source.is_pipe else _RECORDS_FOR_HEADER))
+    own: dict[str, None] = {}
+    for _, record in _records(source, options)[2] if every_key and not source.is_pipe else head:
+        own.update(dict.fromkeys(record))
+    header = list(dict.fromkeys([*(key for _, record in head for key in _flattened(record)), *own]))
+    if "text" in header:  # In the plain format these two may first appear on any line.
+        header += [key for key in ("id", "labels") if not any(names.plain(name) == key for name in header)]
+
+    def rows() -> Iterator[Row]:
+        for number, record in itertools.chain(head, records):
+            if every_key and (late := record.keys() - own.keys()):
+                raise source.error(
+                    f"the first row has no key {min(late)!r} to keep. Give --data a file.", f"{unit} {number}"
+                )
+            flat = _flattened(record)
+            yield number, [flat.get(key, MISSING) for key in header]
+
+    table = Table(source, kind, header, rows(), unit, has_lists=True, derived=set(header) - own.keys())
+    # An object is guessed at through its keys' columns. A flag can still name it whole.
+    table.hints.ignored = {
+        key for _, record in head for key, cell in _flattened(record).items() if _is_opened(key, cell)
+    }
+    return table
+
+
+def _records(source: Source, options: ReadOptions) -> tuple[str, str, Records]:
+    """The format in words, what a record's number counts, and the records."""
     lines = ((number, line) for number, line in enumerate(source.lines(), 1) if not line.isspace())
     first = list(itertools.islice(lines, 1))
     if not first:
@@ -29,13 +58,13 @@ def read(source: Source, options: ReadOptions) -> Table:
         first += itertools.islice(lines, 1)
         is_document = len(first) == 1
     if is_document and options.format != "jsonl":
-        records = enumerate(_document_records(source, _whole(source, itertools.chain(first, lines))), 1)
-        return _table(source, "JSON", records, "record")
+        records = enumerate(_document_records(source, _document(source, itertools.chain(first, lines))), 1)
+        return "JSON", "record", _objects(source, records, "record")
     parsed = ((number, _parse(source, line, number)) for number, line in itertools.chain(first, lines))
-    return _table(source, "JSON Lines", parsed, "line")
+    return "JSON Lines", "line", _objects(source, parsed, "line")
 
 
-def _whole(source: Source, lines: Iterator[tuple[int, str]]) -> Any:
+def _document(source: Source, lines: Iterator[tuple[int, str]]) -> Any:
     parts: list[str] = []
     size = 0
     for number, line in lines:
@@ -97,30 +126,28 @@ def _document_records(source: Source, document: Any) -> list[Any]:
     return [document]
 
 
-def _table(source: Source, kind: str, records: Records, unit: str) -> Table:
-    def flat() -> Records:
-        for number, record in records:
-            if isinstance(record, str) and unit == "record":
-                record = {"text": record}
-            if not isinstance(record, dict):
-                raise source.error(f"expected an object such as {_EXAMPLE}.", f"{unit} {number}")
-            yield number, _flattened(record) if dict in map(type, record.values()) else record
+def _objects(source: Source, records: Records, unit: str) -> Records:
+    for number, record in records:
+        if isinstance(record, str) and unit == "record":
+            record = {"text": record}
+        if isinstance(record, list) and list(map(type, record)) == [str, dict]:  # spaCy's training pairs.
+            record = {"text": record[0], **record[1]}
+        if not isinstance(record, dict):
+            raise source.error(f"expected an object such as {_EXAMPLE}.", f"{unit} {number}")
+        yield number, record
 
-    rest = flat()
-    head = list(itertools.islice(rest, 1 if source.is_pipe else _RECORDS_FOR_HEADER))
-    header = list(dict.fromkeys(key for _, record in head for key in record))
-    if "text" in header:  # In the plain format these two may first appear on any line.
-        header += [key for key in ("id", "labels") if not any(names.plain(name) == key for name in header)]
-    rows = ((number, [record.get(key, MISSING) for key in header]) for number, record in itertools.chain(head, rest))
-    return Table(source, kind, header, rows, unit, has_lists=True)
+
+def _is_opened(key: str, value: Any) -> bool:
+    return isinstance(value, dict) and names.meaning(key) not in names.LABELS
 
 
 def _flattened(record: dict[str, Any]) -> dict[str, Any]:
-    """`{"fields": {"summary": x}}` gives the column `fields.summary`."""
+    """Adds the keys of inner objects: `{"fields": {"summary": x}}` also gives the column `fields.summary`."""
+    if dict not in map(type, record.values()):
+        return record
     flat = {}
     for key, value in record.items():
-        if isinstance(value, dict) and names.meaning(key) not in names.LABELS:
+        flat[key] = value
+        if _is_opened(key, value):
             flat.update({f"{key}.{inner}": cell for inner, cell in _flattened(value).items()})
-        else:
-            flat[key] = value
     return flat

@@ -1,4 +1,4 @@
-"""Layouts without a header: plain lines, fastText, SGM, hedwig and LibMultiLabel."""
+"""Layouts without a header: plain lines, fastText, SGM, hedwig, LibMultiLabel and Annif."""
 
 from __future__ import annotations
 
@@ -13,17 +13,23 @@ from core_tf.data.source import Source
 from core_tf.data.table import Row, Table
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+ANNIF_LINE = re.compile(r"[^\t]*\t\s*(<\w+:[^<>\s]+>\s*)+")
 HEDWIG_LINE = re.compile(r"([01]{2,})\t(.*)", re.DOTALL)
 
 
 def read_lines(source: Source, options: ReadOptions) -> Table:
-    """A blank line is an empty text, so that line n of the output is about line n of the input."""
+    """One text a line. A blank line is an empty text, so that output and input stay aligned."""
     return Table(source, "plain lines", ["text"], ((number, [line]) for number, line in _numbered(source)))
 
 
 def read_fasttext(source: Source, options: ReadOptions) -> Table:
-    rows = ((n, [FASTTEXT_LABEL.sub("", line), FASTTEXT_LABEL.findall(line)]) for n, line in _filled(source))
+    rows = ((n, [FASTTEXT_LABEL.sub("", line), _fasttext_labels(line)]) for n, line in _filled(source))
     return Table(source, "fastText", ["text", "labels"], rows)
+
+
+def _fasttext_labels(line: str) -> list[str]:
+    """A line's labels, without the commas that people type between them."""
+    return [name.rstrip(",;") for word in FASTTEXT_LABEL.findall(line) for name in word.split("__label__")]
 
 
 def sgm_label_path(source: Source) -> Path | None:
@@ -73,7 +79,7 @@ def read_hedwig(source: Source, options: ReadOptions) -> Table:
 
 
 def read_libmultilabel(source: Source, options: ReadOptions) -> Table:
-    """`[id] tab labels tab text`."""
+    """Reads `[id] tab labels tab text`."""
     has_id = all(line.count("\t") >= 2 for line in source.head(30) if line.strip())
     header = ["id", "labels", "text"][not has_id :]
 
@@ -84,7 +90,14 @@ def read_libmultilabel(source: Source, options: ReadOptions) -> Table:
                 raise source.error(f"expected {', '.join(header)}, separated by tabs.", f"line {number}")
             yield (number, [*cells[:-2], cells[-2] if options.label_separator else cells[-2].split(), cells[-1]])
 
-    return Table(source, "LibMultiLabel layout", header, rows())
+    return Table(source, "LibMultiLabel layout", header, rows(), has_header=False)
+
+
+def read_annif(source: Source, options: ReadOptions) -> Table:
+    """Reads Annif's short-text corpus: the text, a tab, and its subjects' URIs in angle brackets."""
+    split = ((number, line.partition("\t")) for number, line in _filled(source))
+    rows = ((number, [text, [uri.strip("<>") for uri in uris.split()]]) for number, (text, _, uris) in split)
+    return Table(source, "Annif's TSV", ["text", "labels"], rows)
 
 
 def _numbered(source: Source) -> Iterator[tuple[int, str]]:

@@ -1,3 +1,5 @@
+"""Parquet files."""
+
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -32,10 +34,11 @@ def read(source: Source, options: ReadOptions) -> Table:
         except (pyarrow.ArrowException, OSError) as error:
             raise source.error(_BROKEN.format(error)) from error
 
-    return Table(source, "Parquet", file.schema_arrow.names, rows(), unit="row", has_lists=True)
+    schema = file.schema_arrow
+    return Table(source, "Parquet", schema.names, rows(), unit="row", has_lists=True, metadata=schema.metadata or {})
 
 
 def _decoded_size(batch: pyarrow.RecordBatch) -> int:
-    """The file's own sizes count a repeated text once."""
+    """The batch's bytes in memory. The file's own sizes count a repeated text only once."""
     columns = (each.dictionary_decode() if pyarrow.types.is_dictionary(each.type) else each for each in batch.columns)
     return sum(column.nbytes for column in columns)

@@ -14,7 +14,7 @@ from core_tf.data.damage import damage_as
 from core_tf.data.formats.grid import grid_table, known_names
 from core_tf.data.options import ReadOptions
 from core_tf.data.source import Source
-from core_tf.data.table import Row, Table, as_text
+from core_tf.data.table import Row, Table, TypedText, as_text
 
 
 def read(source: Source, options: ReadOptions) -> Table:
@@ -44,11 +44,20 @@ def read(source: Source, options: ReadOptions) -> Table:
 
 def _grid(sheet: Any) -> Iterator[Row]:
     for number, cells in enumerate(sheet.to_python(skip_empty_area=False), 1):
-        yield number, [as_text(cell) for cell in cells]
+        yield number, [cell if isinstance(cell, str) else _typed_text(cell) for cell in cells]
+
+
+def _typed_text(value: Any) -> TypedText:
+    text = TypedText(as_text(value))
+    text.value = value
+    return text
 
 
 def _check_size(source: Source, file: Any) -> None:
-    """A sheet is held whole in memory: every empty cell up to its last, and a shared text once for each use."""
+    """Refuses a workbook that would not fit in memory.
+
+    A sheet is held whole: every empty cell up to its last, and a shared text once for each use.
+    """
     with zipfile.ZipFile(file) as archive:
         members = archive.infolist()
         packed, copied = sum(member.compress_size for member in members), 0
