@@ -21,7 +21,8 @@ from core_tf.data.options import PrepareOptions
 from core_tf.data.prepare import prepare, relabel
 from core_tf.errors import UserError
 from core_tf.evaluation.metrics import micro_f1
-from core_tf.files import read_json, remove, write_json, written_whole
+from core_tf.files import read_json, write_json, written_whole
+from core_tf.inference.predictor import Prediction, Predictor
 from core_tf.models import families
 from core_tf.models.options import ModelOptions
 from core_tf.recipes import RECIPES, RecipeOptions
@@ -70,7 +71,7 @@ class CoreClassifier(BaseEstimator):
 
     def fit(self, X: Iterable[str], y: Any, validation: tuple[Iterable[str], Any] | None = None) -> CoreClassifier:
         """Without `validation`, a pair like `X` and `y`, some rows are held out to choose the weights."""
-        values = {"test_share": 0.0, **self._flag_values()}
+        values = {"test_share": 0.0, "keep_checkpoint": False, **self._flag_values()}
         seed, columns = TrainingOptions.from_values(values).seed, in_memory.matrix_columns(y)
         val = in_memory.examples(*validation) if validation else None
         splits = prepare(in_memory.examples(X, y), val, PrepareOptions.from_values(values), seed)
@@ -80,7 +81,6 @@ class CoreClassifier(BaseEstimator):
         from core_tf.training.session import train
 
         train(splits, run, settings)
-        remove(run.checkpoints)
         if columns:
             write_json(run.path / _COLUMNS_FILE, {"columns": columns})
         self._scratch = scratch
@@ -97,7 +97,7 @@ class CoreClassifier(BaseEstimator):
         """Micro-F1. A label that training never saw counts as missed."""
         check_is_fitted(self)
         examples = relabel(in_memory.examples(X, y), self._run.manifest.label_map)
-        known = self._scorer.labels
+        known = self._predictor.labels
         unseen = sorted({label for example in examples for label in example.labels} - set(known))
         predicted = np.pad(self._decide([example.text for example in examples]), [(0, 0), (0, len(unseen))])
         return micro_f1(label_matrix(examples, [*known, *unseen]), predicted)
@@ -137,13 +137,8 @@ class CoreClassifier(BaseEstimator):
         return flags.parse(start + [f"--{name}={value}" for name, value in given.items()], _OPTIONS)
 
     def _open(self, run: RunFolder, options: ComputeOptions) -> CoreClassifier:
-        from core_tf.compute.devices import Compute
-        from core_tf.inference.scorer import Scorer
-        from core_tf.runs.loading import load_network
-
-        compute = Compute(options)
-        self._run, self._decision = run, run.decision()
-        self._scorer = Scorer(load_network(run, compute), compute)
+        self._run, self._predictor = run, Predictor(run, options)
+        self._predictor.warn_if_rule_does_not_fit()
         columns_file = run.path / _COLUMNS_FILE
         self._answers_in_matrix = columns_file.exists()
         self.classes_ = np.array(
@@ -151,16 +146,17 @@ class CoreClassifier(BaseEstimator):
         )
         return self
 
-    def _predict(self, X: Iterable[str]) -> tuple[np.ndarray, np.ndarray | None]:
+    def _predict(self, X: Iterable[str]) -> Prediction:
         check_is_fitted(self)
-        return self._scorer.predict(in_memory.texts(X))
+        prediction = self._predictor.predict(in_memory.texts(X))
+        self._predictor.warn_of_cut_texts()
+        return prediction
 
     def _decide(self, X: Iterable[str]) -> np.ndarray:
-        scores, decoded = self._predict(X)
-        return self._decision(scores, decoded)
+        return self._predict(X).predicted
 
     def _in_class_order(self, values: np.ndarray) -> np.ndarray:
         """A column of the matrix that no training row had stays zero."""
-        places = {label: index for index, label in enumerate(self._scorer.labels)}
+        places = {label: index for index, label in enumerate(self._predictor.labels)}
         padded = np.pad(values, [(0, 0), (0, 1)])
         return padded[:, [places.get(str(name), -1) for name in self.classes_]]

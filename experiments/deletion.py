@@ -30,22 +30,22 @@ OPTIONS = (common.RunFlags, common.LabelledDataFlags, DeletionFlags, ReadOptions
 
 
 def run(values: common.Values) -> None:
-    flags, folder = DeletionFlags.from_values(values), common.open_run(values)
-    examples, _ = common.labelled_rows(folder, values, prefer="test")
+    flags, predictor = DeletionFlags.from_values(values), common.open_predictor(values)
+    examples, _ = common.labelled_rows(predictor, values, prefer="test")
     random, falls = np.random.default_rng(0), []
-    with common.scoring(folder, values) as scorer:
-        for example in examples:
-            label = int(scorer.scores([example.text])[0].argmax())
-            explanation = explain(scorer, example.text, [label])
-            if len(explanation.spans) <= flags.words:
-                continue
-            (evidence,) = explanation.evidence
-            top = np.argsort(-evidence.weights)[: flags.words]
-            chance = random.choice(len(explanation.spans), flags.words, replace=False)
-            shortened = [_without(explanation, words.tolist()) for words in (top, chance)]
-            falls.append(evidence.score - scorer.scores(shortened)[:, label])
-            if len(falls) == flags.rows:
-                break
+    scorer = predictor.scorer
+    for example in examples:
+        label = int(scorer.scores([example.text])[0].argmax())
+        explanation = explain(scorer, example.text, [label])
+        if len(explanation.spans) <= flags.words:
+            continue
+        (evidence,) = explanation.evidence
+        top = np.argsort(-evidence.weights)[: flags.words]
+        chance = random.choice(len(explanation.spans), flags.words, replace=False)
+        shortened = [_without(explanation, words.tolist()) for words in (top, chance)]
+        falls.append(evidence.score - scorer.scores(shortened)[:, label])
+        if len(falls) == flags.rows:
+            break
     if not falls:
         raise UserError(f"No text has more than {flags.words} words. Lower --words.")
     by_top, by_chance = np.array(falls, float).T

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -30,6 +31,7 @@ def run(values: Values) -> None:
     from core_tf.training import session
 
     settings = Settings.from_values(values)
+    os.environ.pop("TF_CONFIG", None)  # It rehearses this machine alone.
     compute = Compute(settings.compute)
     print(f"Devices: {compute.describe()}", flush=True)
     dataset = find_dataset(DataFlags.from_values(values).dataset, values.get("data_dir"))
@@ -42,7 +44,7 @@ def run(values: Values) -> None:
     with tempfile.TemporaryDirectory(prefix=".preflight-", dir=".") as scratch:  # On the real run's disk.
         folder = RunFolder(Path(scratch) / "run")
         brief = Splits(splits.train, splits.val[: settings.training.batch_size])
-        outcome = session.train(brief, folder, Settings.from_values({**values, **rehearsal}), compute)
+        outcome = session.train(brief, folder, Settings.from_values({**values, **rehearsal}))
         export(folder, Path(scratch) / "export")
     print("Training, validation, a checkpoint and an export all work.", describe_peak_memory(), sep="\n")
 

@@ -16,7 +16,7 @@ import numpy as np
 from core_tf.cli.common import Values
 from core_tf.cli.main import run_script
 from core_tf.errors import UserError
-from core_tf.files import PARTIAL_SUFFIX, read_json
+from core_tf.files import PARTIAL_SUFFIX
 from core_tf.options import Options, option
 from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
@@ -90,11 +90,8 @@ def _saves_under_way(folder: RunFolder) -> set[Path]:
 
 
 def _differences(first: RunFolder, second: RunFolder) -> list[str]:
-    names = [
-        name
-        for name in ("history.json", "thresholds.json")
-        if read_json(first.path / name) != read_json(second.path / name)
-    ]
+    names = [] if first.read_history() == second.read_history() else ["the history"]
+    names += [] if first.published() == second.published() else ["the published rule"]
     for one, other in ((_newest(first), _newest(second)), (first.best_weights, second.best_weights)):
         values, expected = tensors.read_values(one), tensors.read_values(other)
         names += [f"{one.name}: {name}" for name in expected if not np.array_equal(values[name], expected[name])]

@@ -1,6 +1,7 @@
 """Helpers that the tests share."""
 
 import contextlib
+import dataclasses
 import functools
 import http.server
 import io
@@ -19,6 +20,7 @@ from core_tf.cli import console, main
 
 ROOT = Path(__file__).parent.parent
 TICKETS = ROOT / "data" / "tickets" / "tickets.csv"
+RELEASED = ROOT / "tests" / "runs" / "released" / "version_1"
 TINY = "google/bert_uncased_L-2_H-128_A-2"
 SMALL = (f"--encoder={TINY}", "--max_length=64", "--batch_size=16", "--learning_rate=1e-3", "--head_rate_factor=10")
 TEXTS = ["I was charged twice, please refund me.", "", "naïve Straße a\x97b soft\xadhyphen 世界 😀", "Cannot log in"]
@@ -90,6 +92,14 @@ def write_jsonl(path, rows):
 
 def write_texts(path, texts):
     return write_jsonl(path, [{"text": text} for text in texts])
+
+
+def publish_rule(run_dir, decision):
+    from core_tf.runs.folder import RunFolder
+
+    run = RunFolder(run_dir)
+    model, weights = run.open_model()
+    run.publish(dataclasses.replace(model, decision=decision), weights)
 
 
 def score_matrix(rows):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import logging
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,12 +15,10 @@ from core_tf.compute.options import ComputeOptions
 from core_tf.data.examples import Example
 from core_tf.data.options import ReadOptions
 from core_tf.errors import UserError
-from core_tf.models import families
 from core_tf.options import REQUIRED, Options, option
 
 if TYPE_CHECKING:
-    from core_tf.evaluation.decision import Decision
-    from core_tf.inference.scorer import Scorer
+    from core_tf.inference.predictor import Predictor
     from core_tf.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -33,8 +30,11 @@ class RunFlags(Options):
     """Run"""
 
     run_dir: Path = option(REQUIRED, "The folder that `core-tf train` made.")
-    windows: int = option(
-        1, "Score a long text in up to this many overlapping windows.", at_least=1, at_most=limits.WINDOWS
+    windows: int | None = option(
+        None,
+        "Score a long text in up to this many overlapping windows; else in as many as `tune` did, or in one.",
+        at_least=1,
+        at_most=limits.WINDOWS,
     )
 
 
@@ -58,13 +58,28 @@ def open_run(values: Values) -> RunFolder:
     return RunFolder.trained(RunFlags.from_values(values).run_dir)
 
 
-def labelled_rows(run: RunFolder, values: Values, prefer: str) -> tuple[Sequence[Example], str]:
-    """The rows of `--data`, or else held-out ones, and a phrase that says which."""
+def open_predictor(values: Values) -> Predictor:
+    """Opens the model that `--run_dir` has published, with what the flags put in place of its own rule."""
+    from core_tf.inference.predictor import Predictor
+
+    changes: dict[str, Any] = {name: values.get(name) for name in ("windows", "threshold", "top_k")}
+    predictor = Predictor(open_run(values), ComputeOptions.from_values(values), **changes)
+    predictor.warn_if_rule_does_not_fit()
+    return predictor
+
+
+def labelled_rows(predictor: Predictor, values: Values, prefer: str) -> tuple[Sequence[Example], str]:
+    """Reads the rows of `--data`, or else held-out ones, and gives a phrase that says which."""
     from core_tf.data.prepare import relabel
     from core_tf.data.reading import read_examples
 
+    run = predictor.run
     if path := values.get("data"):
-        examples = read_examples(path, ReadOptions.from_values(values), remembered=run.reading)
+        examples = read_examples(path, ReadOptions.from_values(values), remembered=predictor.model.reading)
+        if not run.trained_rows().is_complete:
+            log.info(
+                "This run, or one behind it, kept no record of its training rows, so any in %s go unseen.", path.name
+            )
         return relabel(examples, run.manifest.label_map), path.name
     split = prefer if prefer in run.manifest.data else "val"
     source = "the run's held-out test rows" if split == "test" else "the run's validation rows"
@@ -73,19 +88,19 @@ def labelled_rows(run: RunFolder, values: Values, prefer: str) -> tuple[Sequence
     return run.held_out(split), source
 
 
-def unlabelled_rows(run: RunFolder, values: Values) -> Iterator[Example]:
-    """From `--data`, or from standard input."""
+def unlabelled_rows(predictor: Predictor, values: Values) -> Iterator[Example]:
+    """Streams the texts of `--data`, or of standard input."""
     from core_tf.data.reading import stream_texts
 
     path = input_path(values)
     if path is None and sys.stdin.isatty():
         log.info("Reading texts from the keyboard, one on a line. Ctrl-D ends.")
-    return stream_texts(path, ReadOptions.from_values(values), run.reading)
+    return stream_texts(path, ReadOptions.from_values(values), predictor.model.reading)
 
 
 @contextmanager
 def silenced() -> Iterator[None]:
-    """For reading a file a second time, without its notes again."""
+    """Drops notes and warnings, for reading a file a second time."""
     logging.disable(logging.WARNING)
     try:
         yield
@@ -97,42 +112,9 @@ def input_path(values: Values) -> Path | None:
     return None if values.get("data") == Path("-") else values.get("data")
 
 
-def decision_for(run: RunFolder, values: Values) -> Decision:
-    from core_tf.evaluation.decision import Decision
-
-    threshold, top_k = values.get("threshold"), values.get("top_k")
-    if threshold is None and top_k is None:
-        return run.decision()
-    return dataclasses.replace(Decision.shared(threshold or 0.0, len(run.manifest.labels)), max_labels=top_k)
-
-
 def check_output(output: Path | None, values: Values) -> None:
     """Before the long work, not after it."""
     if output and output.is_dir():
         raise UserError(f"--output={output} is a folder. Name a file.")
     if output and output.is_file() and "data" in values and output.resolve() == values["data"].resolve():
         raise UserError(f"--output={output} would overwrite the data. Name another file.")
-
-
-@contextmanager
-def scoring(run: RunFolder, values: Values) -> Iterator[Scorer]:
-    """Loads TensorFlow and the model; at the end, reports the texts that did not fit."""
-    from core_tf.compute.devices import Compute
-    from core_tf.compute.failures import explaining_failures
-    from core_tf.inference.scorer import Scorer
-    from core_tf.runs.loading import load_network
-
-    with explaining_failures():
-        foreign = families.foreign_flags(run.settings.model.model) & {"precision", "xla"}
-        for name in foreign & values.keys():
-            log.warning("--model=%s does not use --%s: ignored.", run.settings.model.model, name)
-        compute = Compute(ComputeOptions.from_values({name: values[name] for name in values.keys() - foreign}))
-        scorer = Scorer(load_network(run, compute), compute, RunFlags.from_values(values).windows)
-        yield scorer
-    if scorer.texts_cut:
-        log.warning(
-            "%d texts were truncated to %d tokens (the run's length is %d). More --windows would read on.",
-            scorer.texts_cut,
-            scorer.network.sequence.span(scorer.windows),
-            scorer.network.sequence.max_length,
-        )

@@ -19,9 +19,8 @@ def run(values: common.Values) -> None:
 def evaluate(values: common.Values) -> dict[str, Any]:
     from core_tf.reporting.summary import summarise
 
-    folder = common.open_run(values)
-    examples, _ = common.labelled_rows(folder, values, prefer="test")
-    decision = common.decision_for(folder, values)
-    with common.scoring(folder, values) as scorer:
-        scores, decoded = scorer.predict([example.text for example in examples])
-    return summarise(examples, scorer.labels, scores, decision, decoded)
+    predictor = common.open_predictor(values)
+    examples, _ = common.labelled_rows(predictor, values, prefer="test")
+    prediction = predictor.predict([example.text for example in examples])
+    predictor.warn_of_cut_texts()
+    return summarise(examples, predictor.labels, prediction, predictor.decision, predictor.run.trained_rows())

@@ -6,10 +6,8 @@ import itertools
 import json
 import logging
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from core_tf.cli import common
 from core_tf.compute.options import ComputeOptions
@@ -19,11 +17,6 @@ from core_tf.errors import UserError
 from core_tf.files import text_output
 from core_tf.options import Options, option
 from core_tf.terminal import printable
-
-if TYPE_CHECKING:
-    from core_tf.evaluation.decision import Decision
-    from core_tf.inference.explanation import Explanation
-    from core_tf.inference.scorer import Scorer
 
 log = logging.getLogger(__name__)
 
@@ -52,13 +45,12 @@ def run(values: common.Values) -> None:
     from core_tf.reporting.explanation_text import for_json, for_terminal
     from core_tf.reporting.pages import render
 
-    flags, folder = ExplainFlags.from_values(values), common.open_run(values)
+    flags, predictor = ExplainFlags.from_values(values), common.open_predictor(values)
     common.check_output(flags.output, values)
     suffix = flags.output.suffix.lower() if flags.output else ""
-    examples = iter([Example(1, flags.text)]) if flags.text is not None else common.unlabelled_rows(folder, values)
-    decision = common.decision_for(folder, values)
-    with text_output(flags.output) as file, common.scoring(folder, values) as scorer:
-        rows = _explained(itertools.islice(examples, flags.max_rows or None), scorer, decision)
+    examples = iter([Example(1, flags.text)]) if flags.text is not None else common.unlabelled_rows(predictor, values)
+    with text_output(flags.output) as file:
+        rows = ((row.id, *predictor.explain(row.text)) for row in itertools.islice(examples, flags.max_rows or None))
         if suffix in (".html", ".htm"):
             file.write(render("explanations.html", rows=rows))
         elif flags.json or suffix in (".json", ".jsonl"):
@@ -68,20 +60,8 @@ def run(values: common.Values) -> None:
             colour = file.isatty() and not os.environ.get("NO_COLOR")
             for row in rows:
                 print(for_terminal(*row, flags.top_words, colour), file=file, flush=True)
+    predictor.warn_of_cut_texts()
     if next(examples, None):
         log.warning("Only the first %d rows are explained. --max_rows=0 explains all.", flags.max_rows)
     if flags.output:
         print(flags.output)
-
-
-def _explained(
-    examples: Iterator[Example], scorer: Scorer, decision: Decision
-) -> Iterator[tuple[str | int, Explanation, bool]]:
-    """A text that gets no label is explained by its best one, and marked False."""
-    from core_tf.inference.explanation import explain
-
-    for example in examples:
-        scores, decoded = scorer.predict([example.text])
-        ranked, predicted = (-scores[0]).argsort(kind="stable").tolist(), decision(scores, decoded)[0]
-        chosen = [label for label in ranked if predicted[label]]
-        yield example.id, explain(scorer, example.text, chosen or ranked[:1]), bool(chosen)

@@ -23,4 +23,4 @@ def run(values: common.Values) -> None:
     folder = common.open_run(values)
     from core_tf.serving.saved_model import export
 
-    print(export(folder, values["export_dir"], common.RunFlags.from_values(values).windows))
+    print(export(folder, values["export_dir"], values.get("windows")))

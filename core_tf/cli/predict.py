@@ -48,30 +48,29 @@ def run(values: common.Values) -> None:
     from core_tf.inference.streaming import chunks, with_pauses
     from core_tf.reporting.writers import CsvWriter, JsonLinesWriter
 
-    flags, folder = PredictFlags.from_values(values), common.open_run(values)
-    decision = common.decision_for(folder, values)
+    flags, predictor = PredictFlags.from_values(values), common.open_predictor(values)
     common.check_output(flags.output, values)
     path = common.input_path(values)
-    examples = common.unlabelled_rows(folder, values)
+    examples = common.unlabelled_rows(predictor, values)
     total = None
     if path and path.is_file():  # A first pass finds a broken row now, and not after hours.
         total = sum(1 for _ in examples)
         with common.silenced():
-            examples = common.unlabelled_rows(folder, values)
+            examples = common.unlabelled_rows(predictor, values)
     rows = without_labels = 0
     encoding = "utf-8-sig" if flags.is_csv else "utf-8"  # Excel needs the mark to read UTF-8.
-    with text_output(flags.output, encoding) as file, common.scoring(folder, values) as scorer:
-        writer = (CsvWriter if flags.is_csv else JsonLinesWriter)(file, scorer.labels)
+    with text_output(flags.output, encoding) as file:
+        writer = (CsvWriter if flags.is_csv else JsonLinesWriter)(file, predictor.labels)
         with tqdm(total=total, unit="text", delay=5, mininterval=2, disable=None if flags.output else True) as bar:
             for chunk in chunks(with_pauses(examples) if total is None else examples):
-                scores, decoded = scorer.predict([example.text for example in chunk])
-                predicted = decision(scores, decoded)
+                scores, predicted = predictor.predict([example.text for example in chunk])
                 for row in zip(chunk, scores, predicted):
                     writer.write(*row)
                 file.flush()
                 rows += len(chunk)
                 without_labels += int((~predicted.any(axis=1)).sum())
                 bar.update(len(chunk))
+    predictor.warn_of_cut_texts()
     if flags.output or not rows:
         log.info("Wrote %d rows%s.", rows, f" to {flags.output}" if flags.output else "")
     if without_labels > rows / 5:

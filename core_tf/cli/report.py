@@ -23,13 +23,13 @@ OPTIONS = (common.RunFlags, common.LabelledDataFlags, ReportFlags, common.Thresh
 
 
 def run(values: common.Values) -> None:
-    folder = common.open_run(values)
-    output = values.get("output") or folder.path / "report.html"
-    common.check_output(output, values)
-    examples, source = common.labelled_rows(folder, values, prefer="test")
-    decision = common.decision_for(folder, values)
-    with text_output(output) as file, common.scoring(folder, values) as scorer:
-        from core_tf.reporting.report import report_page
+    from core_tf.reporting.report import report_page
 
-        file.write(report_page(folder, scorer, examples, source, decision))
+    predictor = common.open_predictor(values)
+    output = values.get("output") or predictor.run.path / "report.html"
+    common.check_output(output, values)
+    examples, source = common.labelled_rows(predictor, values, prefer="test")
+    with text_output(output) as file:
+        file.write(report_page(predictor, examples, source))
+    predictor.warn_of_cut_texts()
     print(output)

@@ -1,68 +1,55 @@
-"""Fits thresholds on validation data, and stores them for predict, evaluate and export."""
+"""Fits thresholds on validation data, and publishes them for predict, evaluate and export."""
 
 from __future__ import annotations
 
-import dataclasses
 import logging
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from core_tf.cli import common
 from core_tf.cli.console import print_json
 from core_tf.compute.options import ComputeOptions
-from core_tf.data.examples import Example
 from core_tf.data.options import ReadOptions
-from core_tf.errors import UserError
 from core_tf.evaluation.threshold_options import ThresholdOptions
-
-if TYPE_CHECKING:
-    from core_tf.evaluation.decision import Decision
-    from core_tf.inference.scorer import Scorer
 
 log = logging.getLogger(__name__)
 OPTIONS = (common.RunFlags, common.LabelledDataFlags, ThresholdOptions, ReadOptions, ComputeOptions)
+_HEADLINE_METRICS = {
+    "micro_f1": "micro-F1",
+    "micro_precision": "precision",
+    "micro_recall": "recall",
+    "macro_f1": "macro-F1",
+}
 
 
 def run(values: common.Values) -> None:
-    from core_tf.data.labels import label_matrix
-    from core_tf.data.splits import text_key
-    from core_tf.evaluation.thresholds import fit_decision
+    from core_tf.inference.predictor import Predictor
+    from core_tf.runs.aim import TuningRows
+    from core_tf.training.tuning import tune
 
-    options, folder = ThresholdOptions.from_values(values), common.open_run(values)
-    examples, source = common.labelled_rows(folder, values, prefer="val")
-    truth = label_matrix(examples, folder.manifest.labels)
-    if not truth.any():
-        raise UserError(f"No row of {source} has a label that the model knows. Check the file with `core-tf inspect`.")
-    test = folder.held_out("test")
-    if {text_key(row.text) for row in test} & {text_key(row.text) for row in examples}:
-        log.warning("%s holds some of the run's test rows, so they no longer give a fair figure.", source)
-    before = folder.decision()
-    with common.scoring(folder, values) as scorer:
-        prediction = scorer.predict([example.text for example in examples])
-        after = fit_decision(truth, prediction[0], options)
-        result = {
-            "thresholds": dict(zip(scorer.labels, after.thresholds)),
-            "min_labels": after.min_labels,
-            "fitted_on": _comparison(examples, prediction, scorer, before, after),
-        }
-        if test:
-            result["held_out_test"] = _comparison(
-                test, scorer.predict([row.text for row in test]), scorer, before, after
-            )
-    folder.store_decision(after, {**dataclasses.asdict(options), "rows": len(examples), "windows": scorer.windows})
-    log.info("Stored in %s. Export again to serve with them.", folder.thresholds)
+    folder, path = common.open_run(values), values.get("data")
+    with folder.claimed():
+        predictor = Predictor(folder, ComputeOptions.from_values(values), windows=values.get("windows"))
+        examples, source = common.labelled_rows(predictor, values, prefer="val")
+        rows = TuningRows.of(examples, path, ReadOptions.from_values(values)) if path else None
+        result = tune(predictor, examples, ThresholdOptions.from_values(values), rows)
+    predictor.warn_of_cut_texts()
+    for line in _headlines(result, source, predictor.windows):
+        log.info("%s", line)
     print_json(result)
 
 
-def _comparison(
-    examples: Sequence[Example], prediction: Any, scorer: Scorer, before: Decision, after: Decision
-) -> dict[str, Any]:
-    from core_tf.data.labels import label_matrix
-    from core_tf.evaluation.metrics import decision_metrics
-
-    truth = label_matrix(examples, scorer.labels)
-    return {
-        "rows": len(examples),
-        "before": decision_metrics(truth, before(*prediction)),
-        "after": decision_metrics(truth, after(*prediction)),
-    }
+def _headlines(result: dict[str, Any], source: str, windows: int) -> list[str]:
+    """Says the new rule and what it changes, ahead of the JSON."""
+    lowest, highest = min(result["thresholds"].values()), max(result["thresholds"].values())
+    rule = f"a threshold of {lowest:.3g}" if lowest == highest else f"thresholds from {lowest:.3g} to {highest:.3g}"
+    rule += f", at least {result['min_labels']} on each text" if result["min_labels"] else ""
+    rule += f", in up to {windows} windows" if windows > 1 else ""
+    lines = [f"The run now gives labels by {rule}. Export again to serve with that."]
+    for key, title in (("fitted_on", f"Fitted on {source}"), ("held_out_test", "On the held-out test rows")):
+        if scores := result.get(key):
+            changes = (
+                f"{name} {scores['before'][metric]:.3f} -> {scores['after'][metric]:.3f}"
+                for metric, name in _HEADLINE_METRICS.items()
+            )
+            lines.append(f"{title} ({scores['rows']:,}): {', '.join(changes)}.")
+    return lines

@@ -17,7 +17,7 @@ from typing import Any
 from core_tf.data.dates import parse_date
 from core_tf.data.examples import Example
 from core_tf.data.labels import count_labels
-from core_tf.data.options import PrepareOptions, ReadOptions
+from core_tf.data.options import PrepareOptions, ResolvedReading
 from core_tf.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class Splits:
     val: Sequence[Example]
     test: Sequence[Example] = ()
     label_map: dict[str, str | None] = field(default_factory=dict)  # Applied already; None drops a label.
-    reading: ReadOptions = ReadOptions()  # As resolved, for reading later files in the same way.
+    reading: ResolvedReading = ResolvedReading()  # As resolved, for reading later files in the same way.
 
     def held_out(self) -> dict[str, Sequence[Example]]:
         return {name: rows for name, rows in (("val", self.val), ("test", self.test)) if rows}

@@ -1,3 +1,5 @@
+"""Runs a network forward, in micro-batches, on all replicas."""
+
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
@@ -7,6 +9,7 @@ import tensorflow as tf
 from scipy.special import expit
 
 from core_tf.compute.devices import Compute
+from core_tf.compute.failures import explaining_failures
 from core_tf.inference.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, micro_batches
 from core_tf.models.head import Tensors
 from core_tf.models.network import Network
@@ -28,7 +31,7 @@ class Scorer:
         return self.predict(texts)[0]
 
     def predict(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray | None]:
-        """Probabilities, `[texts, labels]`, and the labels by the model's own rule, if it has one.
+        """Gives probabilities, `[texts, labels]`, and the labels by the model's own rule, if it has one.
 
         A text read in several windows gets each label's highest score, and the labels of all.
         """
@@ -49,12 +52,16 @@ class Scorer:
     def label_outputs(
         self, ids: Sequence[np.ndarray], between: Callable[[], None] = lambda: None
     ) -> dict[str, np.ndarray]:
+        """Gives `logits`, and `decoded` if the model has a rule of its own, each `[rows, labels]`."""
         return self.stacked(["logits", "decoded"] if self.network.kind.decodes else ["logits"], ids, between)
 
     def stacked(
         self, names: Sequence[str], ids: Sequence[np.ndarray], between: Callable[[], None] = lambda: None
     ) -> dict[str, np.ndarray]:
-        """Outputs that are equally wide for every row, in the order of `ids`."""
+        """Gives outputs that are equally wide for every row, `[rows, width]`, in the order of `ids`.
+
+        `between` is called after each micro-batch.
+        """
         results: dict[str, np.ndarray] = {}
         for rows, outputs in self._batches(tuple(names), ids):
             for name, values in outputs.items():
@@ -65,7 +72,7 @@ class Scorer:
         return results
 
     def outputs(self, name: str, ids: Sequence[np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
-        """One of the head's outputs for each row, with the row's index, as they are ready."""
+        """Yields one of the head's outputs for each row, with the row's index, as they are ready."""
         for rows, outputs in self._batches((name,), ids):
             yield from zip(rows, outputs[name])
 
@@ -79,9 +86,12 @@ class Scorer:
             return batch.rows[real], {name: values.numpy()[real] for name, values in forward(batch).items()}
 
         batches = micro_batches(ids, range(len(ids)), network.sequence, self._compute, network.rows_at_once)
-        return self._compute.map(run, batches)
+        with explaining_failures():
+            yield from self._compute.map(run, batches)
 
     def _forward(self, names: tuple[str, ...]) -> Callable[[MicroBatch], Tensors]:
+        """Traces the graph that gives these outputs, once."""
+
         def chosen(batch: MicroBatch) -> Tensors:
             with fused_layer_norm(not (self._compute.gpus or self._compute.xla)):
                 outputs = self.network(batch.text_ids, batch.lengths)

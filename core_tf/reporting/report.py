@@ -10,13 +10,11 @@ from sklearn.metrics import average_precision_score, precision_recall_curve
 
 from core_tf.data.examples import Example
 from core_tf.data.labels import label_matrix
-from core_tf.evaluation.decision import Decision
 from core_tf.evaluation.metrics import precision_recall_f1
 from core_tf.inference.explanation import explain
-from core_tf.inference.scorer import Scorer
+from core_tf.inference.predictor import Predictor
 from core_tf.reporting.pages import render
 from core_tf.reporting.summary import summarise
-from core_tf.runs.folder import RunFolder
 
 _MISTAKES, _CONFUSIONS, _CALIBRATION_BINS, _CURVE_POINTS = 12, 12, 10, 200
 
@@ -27,11 +25,13 @@ class Series(NamedTuple):
     style: str = "dots"  # Also line and guide.
 
 
-def report_page(run: RunFolder, scorer: Scorer, examples: Sequence[Example], source: str, decision: Decision) -> str:
-    scores, decoded = scorer.predict([example.text for example in examples])
-    truth, predicted = label_matrix(examples, scorer.labels), decision(scores, decoded)
-    summary = summarise(examples, scorer.labels, scores, decision, decoded)
-    history = run.read_history() or [run.best_record()]
+def report_page(predictor: Predictor, examples: Sequence[Example], source: str) -> str:
+    """Scores the examples, and renders the page. `source` says which rows they are."""
+    run, labels, decision = predictor.run, predictor.labels, predictor.decision
+    scores, predicted = prediction = predictor.predict([example.text for example in examples])
+    truth = label_matrix(examples, labels)
+    summary = summarise(examples, labels, prediction, decision, run.trained_rows())
+    history = run.read_history() or [predictor.model.validation]
 
     def curve(name: str, key: str) -> Series:
         return Series(name, [(record["step"], record[key]) for record in history])
@@ -42,7 +42,7 @@ def report_page(run: RunFolder, scorer: Scorer, examples: Sequence[Example], sou
         settings=run.manifest.settings,
         source=source,
         summary=summary,
-        labels=_label_rows(run, truth, predicted, scores, decision),
+        labels=_label_rows(predictor, truth, predicted, scores),
         precision_recall=[
             Series("all labels", precision_recall_points(truth, scores), "line"),
             Series("at the thresholds", [(summary["micro_recall"], summary["micro_precision"])]),
@@ -53,8 +53,8 @@ def report_page(run: RunFolder, scorer: Scorer, examples: Sequence[Example], sou
         ],
         losses=[curve("training", "train_loss"), curve("validation", "val_loss")],
         validation_f1=[curve("validation", "val_micro_f1")],
-        confusions=confusions(truth, predicted, scorer.labels),
-        mistakes=_worst_mistakes(scorer, examples, truth, predicted, scores),
+        confusions=confusions(truth, predicted, labels),
+        mistakes=_worst_mistakes(predictor, examples, truth, predicted, scores),
     )
 
 
@@ -72,34 +72,34 @@ def calibration_points(truth: np.ndarray, scores: np.ndarray) -> list[tuple[floa
 
 
 def confusions(truth: np.ndarray, predicted: np.ndarray, labels: Sequence[str]) -> list[tuple[str, str, int]]:
-    """Pairs of a label that was missed and one that was wrongly given, with the rows on which both happened."""
+    """Counts pairs of a label that was missed and one that was wrongly given, on the same row."""
     counts = (truth & ~predicted).T.astype(np.float32) @ (predicted & ~truth).astype(np.float32)
     pairs = sorted(zip(*np.nonzero(counts)), key=lambda pair: -counts[pair])[:_CONFUSIONS]
     return [(labels[missed], labels[given], int(counts[missed, given])) for missed, given in pairs]
 
 
 def _label_rows(
-    run: RunFolder, truth: np.ndarray, predicted: np.ndarray, scores: np.ndarray, decision: Decision
+    predictor: Predictor, truth: np.ndarray, predicted: np.ndarray, scores: np.ndarray
 ) -> list[dict[str, Any]]:
     precision, recall, f1 = precision_recall_f1(truth, predicted, axis=0)
     return [
         {
             "name": name,
-            "counts": [run.manifest.label_counts[index], truth[:, index].sum(), predicted[:, index].sum()],
-            "shares": [decision.thresholds[index], precision[index], recall[index]],
+            "counts": [predictor.run.manifest.label_counts[index], truth[:, index].sum(), predicted[:, index].sum()],
+            "shares": [predictor.decision.thresholds[index], precision[index], recall[index]],
             "f1": f1[index],
             "average_precision": average_precision_score(truth[:, index], scores[:, index])
             if truth[:, index].any()
             else 0,
         }
-        for index, name in enumerate(run.manifest.labels)
+        for index, name in enumerate(predictor.labels)
     ]
 
 
 def _worst_mistakes(
-    scorer: Scorer, examples: Sequence[Example], truth: np.ndarray, predicted: np.ndarray, scores: np.ndarray
+    predictor: Predictor, examples: Sequence[Example], truth: np.ndarray, predicted: np.ndarray, scores: np.ndarray
 ) -> list[dict[str, Any]]:
-    """The surest wrong labels and the surest misses; by error alone, the misses would crowd the rest out."""
+    """Picks the surest wrong labels and the surest misses; by error alone, the misses would crowd the rest out."""
     mistakes: dict[int, dict[str, Any]] = {}
     for quota, wrong in ((_MISTAKES // 2, predicted & ~truth), (_MISTAKES, truth & ~predicted)):
         errors = np.where(wrong, np.abs(truth - scores), -1)
@@ -111,7 +111,7 @@ def _worst_mistakes(
                 mistakes[row] = {
                     "example": examples[row],
                     "was_missed": bool(truth[row, label]),
-                    "given": [scorer.labels[index] for index in np.flatnonzero(predicted[row])],
-                    "explanation": explain(scorer, examples[row].text, [label]),
+                    "given": [predictor.labels[index] for index in np.flatnonzero(predicted[row])],
+                    "explanation": explain(predictor.scorer, examples[row].text, [label]),
                 }
     return list(mistakes.values())

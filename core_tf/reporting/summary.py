@@ -1,3 +1,5 @@
+"""The figures of a model on labelled rows, with their caveats."""
+
 from __future__ import annotations
 
 import logging
@@ -10,7 +12,9 @@ from core_tf.data.examples import Example
 from core_tf.data.labels import count_labels, label_matrix
 from core_tf.data.prepare import listed
 from core_tf.evaluation.decision import Decision
-from core_tf.evaluation.metrics import decision_metrics, ranking_metrics
+from core_tf.evaluation.metrics import decision_metrics, precision_recall_f1, ranking_metrics
+from core_tf.inference.predictor import Prediction
+from core_tf.runs.trained_rows import UNKNOWN, TrainedRows
 
 log = logging.getLogger(__name__)
 UNKNOWN_LABELS_RULE = "Labels that the model does not know are left out of every metric; their rows still count."
@@ -19,12 +23,12 @@ UNKNOWN_LABELS_RULE = "Labels that the model does not know are left out of every
 def summarise(
     examples: Sequence[Example],
     labels: Sequence[str],
-    scores: np.ndarray,
+    prediction: Prediction,
     decision: Decision,
-    decoded: np.ndarray | None = None,
+    trained: TrainedRows = UNKNOWN,
 ) -> dict[str, Any]:
-    """What `evaluate` prints."""
-    truth, predicted = label_matrix(examples, labels), decision(scores, decoded)
+    """Computes what `evaluate` prints, and warns of whatever makes those figures mislead."""
+    truth, (scores, predicted) = label_matrix(examples, labels), prediction
     empty = float((~predicted.any(axis=1)).mean())
     threshold = decision.thresholds[0] if len(set(decision.thresholds)) == 1 else "per label"
     summary: dict[str, Any] = {
@@ -35,6 +39,18 @@ def summarise(
         "min_labels": decision.min_labels,
         "empty_predictions": empty,
     }
+    occurs = truth.any(axis=0)
+    if occurs.any() and not occurs.all():
+        among_present = float(precision_recall_f1(truth, predicted, axis=0)[2][occurs].mean())
+        note = (
+            f"{(~occurs).sum()} of the model's {len(labels)} labels are on none of these rows, and count as 0 in the "
+            f"paper's macro-F1. Over the other {occurs.sum()} it is {among_present:.3f}."
+        )
+        log.info("%s", note)
+        summary.update(macro_f1_present_labels=among_present, macro_f1_note=note)
+    if note := trained.describe(examples):
+        log.warning("%s", note)
+        summary.update(trained_rows=int(trained.among(examples).sum()), trained_rows_note=note)
     if empty > 0.2 + np.mean([not example.labels for example in examples]):
         log.warning("%.0f%% of the rows get no label. `core-tf tune` fits a threshold to the scores.", 100 * empty)
     if unknown := {name: count for name, count in count_labels(examples).items() if name not in labels}:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,10 +18,12 @@ from core_tf.data.examples import Example
 from core_tf.data.options import ResolvedReading
 from core_tf.encoders.saved import ENCODER_FILES, with_current_encoder_entry
 from core_tf.errors import UserError
-from core_tf.evaluation.decision import Decision
 from core_tf.files import PARTIAL_SUFFIX, read_json, remove, write_json, written_whole
-from core_tf.runs import tensors
+from core_tf.runs import tensors, version_1
+from core_tf.runs.aim import Aim
+from core_tf.runs.published import NOTES_KEY, PublishedModel, StoredModel
 from core_tf.runs.settings import Settings
+from core_tf.runs.trained_rows import TrainedRows
 
 if TYPE_CHECKING:
     from core_tf.encoders.encoder import Encoder
@@ -32,7 +34,7 @@ FORMAT_VERSION = 2
 
 @dataclass(frozen=True)
 class Manifest:
-    """`run.json`."""
+    """What `run.json` holds: how the run was started, and the shape of its network."""
 
     settings: dict[str, Any]
     labels: list[str]
@@ -42,23 +44,27 @@ class Manifest:
     data: dict[str, dict[str, Any]]  # Rows and a hash, for each split.
     encoder: dict[str, Any]  # From `Encoder.describe`.
     packages: dict[str, str]
+    inherited_aim: dict[str, Any] | None = None  # What the run of `--init_from` was tuned for.
 
 
 class RunFolder:
+    """The paths of a run, and what they hold. Only `publish` changes what it answers."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.best_weights = path / "best.safetensors"
         self.frozen_weights = path / "frozen.safetensors"
+        self.candidate = path / "candidate.safetensors"
         self.checkpoints = path / "checkpoints"
         self.history = path / "history.json"
         self.tensorboard = path / "tensorboard"
-        self.thresholds = path / "thresholds.json"
+        self.trained_rows_file = path / "trained_rows.safetensors"
         self._manifest = path / "run.json"
         self._held_out = path / "held_out"
 
     @classmethod
     def trained(cls, path: Path) -> RunFolder:
-        """A run that has weights to predict with."""
+        """Opens a run that has weights to predict with."""
         run = cls(path)
         if run.manifest and not run.best_weights.exists():
             raise UserError(f"{path} has no trained weights yet. Run `core-tf train` until its first validation.")
@@ -90,7 +96,7 @@ class RunFolder:
         return self.has_progress and any(self.checkpoints.glob("step-*"))
 
     def read_history(self) -> list[dict[str, Any]]:
-        """One record for each validation."""
+        """Reads one record for each validation."""
         return read_json(self.history) if self.history.exists() else []
 
     @property
@@ -98,42 +104,41 @@ class RunFolder:
         return Settings.from_values(self.manifest.settings)
 
     @property
-    def reading(self) -> ResolvedReading:
-        return ResolvedReading.from_values(self.manifest.reading)
-
-    def best_record(self) -> dict[str, Any]:
-        """The validation at which the best weights were kept."""
-        return tensors.read_notes(self.best_weights)
-
     @property
-    def has_current_thresholds(self) -> bool:
-        step = self.best_record()["step"]
-        return self.thresholds.exists() and read_json(self.thresholds).get("weights_step", step) == step
+    def inherited_aim(self) -> Aim | None:
+        return Aim.from_json(aim) if (aim := self.manifest.inherited_aim) else None
 
-    def decision(self) -> Decision:
-        """The stored thresholds, else the rule by which the best weights were validated."""
-        labels, best = self.manifest.labels, self.best_record()
-        if not self.has_current_thresholds:
-            if self.thresholds.exists():
-                log.warning("The stored thresholds were fitted to earlier weights, so they no longer apply.")
-            return Decision.shared(best["threshold"], len(labels), best["min_labels"], best.get("by_decoder", False))
-        stored = read_json(self.thresholds)
-        try:
-            return Decision(tuple(float(stored["thresholds"][name]) for name in labels), int(stored["min_labels"]))
-        except (KeyError, TypeError, ValueError) as error:
-            raise UserError(f"{self.thresholds} is incomplete ({error!r}). Run `core-tf tune` again.") from error
+    def open_model(self, path: Path | None = None) -> StoredModel:
+        """Opens the published model, or the one in `path`."""
+        weights = tensors.TensorFile(path or self.best_weights)
+        if NOTES_KEY in weights.notes:
+            return StoredModel(PublishedModel.from_notes(weights.notes), weights)
+        reading = ResolvedReading.from_values(self.manifest.reading)
+        model = PublishedModel.validated(self.manifest.labels, weights.notes, reading)
+        model = version_1.with_stored_rule(model, self.path, self.manifest.data["val"]["rows"])
+        # If a model was published meanwhile, the file of the rule may have gone before it was read.
+        return self.open_model() if NOTES_KEY in tensors.read_notes(self.best_weights) else StoredModel(model, weights)
 
-    def store_decision(self, decision: Decision, fitted: dict[str, Any]) -> None:
-        stored = {
-            "thresholds": dict(zip(self.manifest.labels, decision.thresholds)),
-            "min_labels": decision.min_labels,
-            "weights_step": self.best_record()["step"],
-            "fitted": fitted,
-        }
-        write_json(self.thresholds, stored)
+    def published(self) -> PublishedModel | None:
+        return self.open_model().model if self.best_weights.exists() else None
+
+    def publish(self, model: PublishedModel, weights: Mapping[str, Any]) -> None:
+        """Puts a model in the published one's place, by one rename. The caller must have `claimed` the folder."""
+        self.store_manifest(self.manifest)  # First, so that a release that only knows version 1 refuses the rest.
+        model.write(self.best_weights, weights)
+        (self.path / version_1.THRESHOLDS_FILE).unlink(missing_ok=True)
+
+    def trained_rows(self) -> TrainedRows:
+        return TrainedRows.read(self.trained_rows_file)
+
+    def own_paths(self) -> list[Path]:
+        """Lists the files and folders that belong to the run, whether or not they exist yet."""
+        weights = [self.best_weights, self.frozen_weights, self.candidate, self.checkpoints]
+        named = [self.path / name for name in (*ENCODER_FILES, version_1.THRESHOLDS_FILE)]
+        return [*weights, *named, self.history, self.trained_rows_file, self._held_out]
 
     def held_out(self, split: str) -> list[Example]:
-        """The `val` or `test` rows; none if the run held out no such rows."""
+        """Reads the `val` or `test` rows; none if the run held out no such rows."""
         if split not in self.manifest.data:
             return []
         with (self._held_out / f"{split}.jsonl").open(encoding="utf-8") as lines:
@@ -154,10 +159,8 @@ class RunFolder:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Holds the folder for one training process. The lock dies with the process."""
-        own = [self.best_weights, self.frozen_weights, self.checkpoints, self.history, self.thresholds]
-        own += [self.path / name for name in ENCODER_FILES]
-        foreign = [] if self._manifest.exists() else [path for path in (*own, self._held_out) if path.exists()]
+        """Holds the folder for the one process that may change it. The lock dies with the process."""
+        foreign = [] if self._manifest.exists() else [path for path in self.own_paths() if path.exists()]
         if foreign:
             raise UserError(f"{foreign[0]} exists, but {self.path} is not a run. Give another --run_dir.")
         if self._manifest.exists():
@@ -167,7 +170,7 @@ class RunFolder:
         try:
             lock.acquire(timeout=0)
         except Timeout as error:
-            raise UserError(f"Another process is training in {self.path}. Wait, or give another --run_dir.") from error
+            raise UserError(f"Another process is training or tuning in {self.path}. Wait until it ends.") from error
         try:
             for folder in (self.path, self.checkpoints, self._held_out):
                 for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):

@@ -51,6 +51,9 @@ class TrainingOptions(Options):
     checkpoint_steps: int | None = option(
         None, "Steps between checkpoints; else one every ten minutes. Each validation saves one.", at_least=1
     )
+    keep_checkpoint: bool = option(
+        True, "Keep the last checkpoint of a finished run, which only more epochs need; it is most of the run's size."
+    )
     deterministic: bool = option(False, "Use repeatable kernels only, so that a resumed run is exact.")
     policy_epochs: int = option(2, "Seq2Set: epochs of policy gradient, after those of likelihood.", at_least=1)
     policy_rate: float = option(1e-5, "Seq2Set: the policy gradient's rate.", above=0)
@@ -65,6 +68,8 @@ class TrainingOptions(Options):
 
 @dataclass(frozen=True)
 class Settings:
+    """All the flags of a run, in their groups."""
+
     model: ModelOptions = ModelOptions()
     training: TrainingOptions = TrainingOptions()
     compute: ComputeOptions = ComputeOptions()
@@ -77,7 +82,7 @@ class Settings:
         )
 
     def values(self) -> dict[str, Any]:
-        """Each flag's name and value, ready for JSON."""
+        """Gives each flag's name and value, ready for JSON."""
         groups = dataclasses.asdict(self).values()
         return {
             name: str(value) if isinstance(value, Path) else value for group in groups for name, value in group.items()

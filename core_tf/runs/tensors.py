@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,8 @@ class DamagedFile(UserError):
 
 
 def save(path: Path, variables: Mapping[str, Any], notes: Mapping[str, Any]) -> None:
-    values = {name: np.asarray(variables[name].numpy()) for name in sorted(variables)}
+    """Writes variables or arrays, and `notes`, to a file that appears whole."""
+    values = {name: _as_array(variables[name]) for name in sorted(variables)}
     with written_whole(path) as partial:
         partial.touch()
         mode = partial.stat().st_mode  # safetensors makes files that only their owner can read.
@@ -36,28 +36,58 @@ def save(path: Path, variables: Mapping[str, Any], notes: Mapping[str, Any]) -> 
         partial.chmod(mode)
 
 
+class TensorFile(Mapping[str, np.ndarray]):
+    """An open file of weights. It stays the file that was opened, even if another is renamed over it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._file = safe_open(path, framework="numpy")
+            metadata = self._file.metadata()
+            self.notes: dict[str, Any] = json.loads(metadata["notes"])
+            self._checksum = metadata["crc32"]
+        except (KeyError, SafetensorError, TypeError, ValueError) as error:
+            raise DamagedFile(f"{path} is damaged ({error}). Restore it from a good copy.") from error
+        self._names = sorted(self._file.keys())
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._file.get_tensor(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def assign_to(self, variables: Mapping[str, Any]) -> None:
+        """Gives every variable its value, once the names and the checksum are found right."""
+        if self._names != sorted(variables):
+            raise DamagedFile(f"{self.path} holds another model's weights. Restore it from a good copy.")
+        if _checksum(self.values()) != self._checksum:
+            raise DamagedFile(f"{self.path} is damaged (wrong checksum). Restore it from a good copy.")
+        for name, value in self.items():
+            variables[name].assign(value)
+
+
 def load(path: Path, variables: Mapping[str, Any]) -> dict[str, Any]:
     """Assigns to every variable, and returns the file's notes."""
-    with _opened(path) as file:
-        names = sorted(file.keys())
-        if names != sorted(variables):
-            raise DamagedFile(f"{path} holds another model's weights. Restore it from a good copy.")
-        if _checksum(map(file.get_tensor, names)) != file.metadata()["crc32"]:
-            raise DamagedFile(f"{path} is damaged (wrong checksum). Restore it from a good copy.")
-        for name in names:
-            variables[name].assign(file.get_tensor(name))
-    return read_notes(path)
+    file = TensorFile(path)
+    file.assign_to(variables)
+    return file.notes
 
 
 def read_values(path: Path) -> dict[str, np.ndarray]:
-    with _opened(path) as file:
-        names = file.keys()
-        return {name: file.get_tensor(name) for name in names}
+    return dict(TensorFile(path))
 
 
 def read_notes(path: Path) -> dict[str, Any]:
-    with _opened(path) as file:
-        return json.loads(file.metadata()["notes"])
+    return TensorFile(path).notes
+
+
+def _as_array(value: Any) -> np.ndarray:
+    return value if isinstance(value, np.ndarray) else np.asarray(value.numpy())
 
 
 def _checksum(values: Iterable[np.ndarray]) -> str:
@@ -65,12 +95,3 @@ def _checksum(values: Iterable[np.ndarray]) -> str:
     for value in values:
         checksum = zlib.crc32(np.ascontiguousarray(value).data, checksum)
     return f"{checksum:08x}"
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    try:
-        with safe_open(path, framework="numpy") as file:
-            yield file
-    except SafetensorError as error:
-        raise DamagedFile(f"{path} is damaged ({error}). Restore it from a good copy.") from error

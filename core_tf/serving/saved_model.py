@@ -6,35 +6,36 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from core_tf.compute.devices import Compute
 from core_tf.compute.failures import explaining_failures
-from core_tf.compute.options import ComputeOptions
 from core_tf.evaluation.decision import Decision
-from core_tf.files import written_whole
+from core_tf.inference.predictor import Predictor
 from core_tf.models.head import Tensors
 from core_tf.models.network import Network
 from core_tf.runs.folder import RunFolder
-from core_tf.runs.loading import load_network
+from core_tf.serving.versions import write_next_version
 
 
-def export(run: RunFolder, export_dir: Path, windows: int = 1) -> Path:
-    """Writes the next numbered version, as TF Serving expects, and returns its folder."""
-    export_dir.mkdir(parents=True, exist_ok=True)
-    with explaining_failures():
-        network = load_network(run, Compute(ComputeOptions(), one_device=True))
-        served = _Served(network, run.decision(), windows)
+def export(run: RunFolder, export_dir: Path, windows: int | None = None) -> Path:
+    """Writes the run's published model as the next numbered version, and returns its folder."""
+    predictor = Predictor(run, windows=windows, one_device=True)
+    predictor.warn_if_rule_does_not_fit()
+
+    def write(folder: Path) -> None:
+        network = predictor.scorer.network
+        served = _Served(network, predictor.decision, predictor.windows)
         signatures = {"serving_default": served.from_text, "from_token_ids": served.from_token_ids}
-        versions = [int(path.name) for path in export_dir.iterdir() if path.name.isdecimal()]
-        destination = export_dir / str(max(versions, default=0) + 1)
-        with written_whole(destination) as partial:
-            tf.saved_model.save(
-                served, str(partial), signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-            )
-            network.tokenizer.save(partial / "assets.extra")
-    return destination
+        tf.saved_model.save(
+            served, str(folder), signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        )
+        network.tokenizer.save(folder / "assets.extra")
+
+    with explaining_failures():
+        return write_next_version(export_dir, write)
 
 
 class _Served(tf.Module):
+    """What is saved: the network between its tokenizer and its rule."""
+
     def __init__(self, network: Network, decision: Decision, windows: int) -> None:
         super().__init__()
         # Only these are tracked: saving the Keras model would trace each layer again, for training too.
@@ -72,7 +73,7 @@ class _Served(tf.Module):
         }
 
     def _decide(self, scores: tf.Tensor) -> tf.Tensor:
-        """`Decision`, in the graph."""
+        """Does what `Decision` does, in the graph."""
         passed = scores >= tf.constant(self._decision.thresholds)
         if not self._decision.min_labels:
             return passed

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 
-from core_tf.compute.devices import Compute
-from core_tf.compute.options import ComputeOptions
+from core_tf.data.examples import Example
 from core_tf.inference.scorer import Scorer
-from core_tf.models.svm_fitting import fit_svms, word_counts
+from core_tf.models.svm_fitting import fit_svms, fit_tf_idf, word_counts
 from core_tf.models.word_scores import WordScores
-from core_tf.runs import tensors
-from core_tf.runs.folder import RunFolder
-from core_tf.runs.loading import load_network
-from core_tf.runs.settings import Settings
-from core_tf.training.feed import Tokenized
+from core_tf.training.feed import tokenize
 from core_tf.training.validation import validation_record
 
 log = logging.getLogger(__name__)
@@ -26,47 +22,43 @@ _MOST_WEIGHTS = 50_000_000
 _SVM_C = 0.5
 
 
-def blend_words(run: RunFolder, train: Tokenized, val: Tokenized, settings: Settings) -> None:
-    """Writes the best weights again with the words' model, so that the two never part."""
-    record, size, labels = run.best_record(), run.manifest.encoder["config"]["vocab_size"], train.targets.shape[1]
-    if "blend" in record:
-        return
+def blend_words(
+    scorer: Scorer, train_rows: Sequence[Example], val_rows: Sequence[Example], fit_threshold: bool
+) -> dict[str, Any]:
+    """Adds the words' model to the scorer's network, if validation favours one.
+
+    Returns what that changes in the weights' validation record: nothing, if there is no blend.
+    """
+    network = scorer.network
+    size, labels = network.encoder.config.vocab_size, len(network.labels)
     if size * labels > _MOST_WEIGHTS:
         log.info("No blend with word counts: %d labels are too many for it.", labels)
-        return
+        return {}
     log.info("Fitting a linear model on word counts, to blend with the network.")
-    train = train.take(np.arange(len(train.ids))[:: len(train.ids) // _MOST_ROWS + 1])
-    tfidf = TfidfTransformer(sublinear_tf=True)
-    kernel, bias = fit_svms(tfidf.fit_transform(word_counts(train.ids, size)), train.targets, _SVM_C)
+    train, val = tokenize(train_rows[:: len(train_rows) // _MOST_ROWS + 1], network), tokenize(val_rows, network)
+    features, tfidf = fit_tf_idf(train.ids, size)
+    kernel, bias = fit_svms(features, train.targets, _SVM_C)
     margins = tfidf.transform(word_counts(val.ids, size)) @ kernel + bias
-
-    options = ComputeOptions(micro_batch_tokens=settings.compute.micro_batch_tokens)
-    compute = Compute(options, one_device=True)
-    network = load_network(run, compute)
-    logits = Scorer(network, compute).logits(val.ids)
+    logits = scorer.logits(val.ids)
     mix = _fit_mix(logits, margins, val.targets)
     if not mix:
         log.info("No blend with word counts: the validation rows do not favour one.")
-        return
+        return {}
     network_factor, words_factor, shift = mix
-    words = WordScores(size, labels)
+    network.words = words = WordScores(size, labels)
     words.idf.assign(tfidf.idf_)
     words.kernel.assign(kernel * words_factor)
     words.bias.assign(bias * words_factor + shift)
     words.network_factor.assign(network_factor)
 
     blended = (logits * network_factor + margins * words_factor + shift).astype(np.float32)
-    validated = validation_record({"logits": blended}, val.targets, settings.training.fit_threshold)
-    f1 = validated["val_micro_f1"]
-    blend = {"network_factor": network_factor, "words_factor": words_factor, "val_micro_f1": f1}
-    notes = {**record, **{name: validated[name] for name in ("threshold", "min_labels", "by_decoder")}, "blend": blend}
-    run.thresholds.unlink(missing_ok=True)  # They were fitted to other scores.
-    tensors.save(run.best_weights, {**network.weights, **words.weights}, notes)
-    log.info("Validation micro-F1 is %.4f with the blend, and %.4f without.", f1, record["val_micro_f1"])
+    validated = validation_record({"logits": blended}, val.targets, fit_threshold)
+    blend = {"network_factor": network_factor, "words_factor": words_factor, "val_micro_f1": validated["val_micro_f1"]}
+    return {**{name: validated[name] for name in ("threshold", "min_labels", "by_decoder")}, "blend": blend}
 
 
 def _fit_mix(logits: np.ndarray, margins: np.ndarray, truth: np.ndarray) -> tuple[float, float, float] | None:
-    """Two factors and a shift for all labels, so that even a few validation rows settle them."""
+    """Fits two factors and a shift, the same for all labels, so that even a few validation rows settle them."""
     if truth.all() or not truth.any():
         return None
     mix = LogisticRegression().fit(np.stack([logits.ravel(), margins.ravel()], axis=1), truth.ravel())

@@ -17,6 +17,8 @@ _KEPT = 2
 
 
 class Checkpoints:
+    """Saves and restores `variables`. It keeps two files, in case the newer one is damaged."""
+
     def __init__(self, folder: Path, variables: Mapping[str, tf.Variable]) -> None:
         self._folder = folder
         self._variables = variables
@@ -25,20 +27,27 @@ class Checkpoints:
         path = self._folder / f"step-{step:09d}.safetensors"
         tensors.save(path, self._variables, progress)
         # A file past this step is one that `restore` found damaged.
-        kept = [other for other in self._paths() if other <= path][-_KEPT:]
-        for other in set(self._paths()) - set(kept):
+        kept = [other for other in _paths(self._folder) if other <= path][-_KEPT:]
+        for other in set(_paths(self._folder)) - set(kept):
             other.unlink()
 
     def restore(self) -> dict[str, Any] | None:
         """Loads the newest checkpoint that is whole, and returns its progress."""
-        for path in reversed(self._paths()):
+        for path in reversed(_paths(self._folder)):
             try:
                 return tensors.load(path, self._variables)
             except tensors.DamagedFile:
                 log.warning("The checkpoint %s is damaged; going back to the one before.", path)
-        if self._paths():
+        if _paths(self._folder):
             raise UserError(f"No checkpoint in {self._folder} is whole. Delete that folder to start again.")
         return None
 
-    def _paths(self) -> list[Path]:
-        return sorted(self._folder.glob("step-*.safetensors"))
+
+def trim_checkpoints(folder: Path, keep_newest: bool) -> None:
+    """Removes those that a finished run does not need."""
+    for path in _paths(folder)[: -1 if keep_newest else None]:
+        path.unlink()
+
+
+def _paths(folder: Path) -> list[Path]:
+    return sorted(folder.glob("step-*.safetensors"))

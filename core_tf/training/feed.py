@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,11 +10,18 @@ import numpy as np
 import tensorflow as tf
 
 from core_tf.compute.devices import Compute
+from core_tf.data.examples import Example
+from core_tf.data.labels import label_matrix
 from core_tf.inference.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, micro_batches
+from core_tf.models.network import Network
 from core_tf.models.sequence import JointSequence
+
+log = logging.getLogger(__name__)
 
 
 class Tokenized(NamedTuple):
+    """Rows as token ids, with their `targets`, `[rows, labels]`."""
+
     ids: Sequence[np.ndarray]
     targets: np.ndarray
 
@@ -21,9 +29,18 @@ class Tokenized(NamedTuple):
         return Tokenized([self.ids[row] for row in rows], self.targets[rows])
 
     def cropped(self, pieces: int, random: np.random.Generator) -> Tokenized:
-        """Each text cut down to a random stretch of that many pieces."""
+        """Cuts each text down to a random stretch of that many pieces."""
         starts = random.integers([max(len(ids) - pieces, 0) + 1 for ids in self.ids])
         return Tokenized([ids[start : start + pieces] for ids, start in zip(self.ids, starts)], self.targets)
+
+
+def tokenize(examples: Sequence[Example], network: Network, split: str | None = None) -> Tokenized:
+    """Cuts each text to what the network reads. With the name of the `split`, it says how many were too long."""
+    most = network.sequence.max_text_tokens
+    ids, cut = network.tokenizer.encode([example.text for example in examples], keep=most)
+    if cut and split:
+        log.info("%d of %d %s texts are truncated to %d tokens.", cut, len(ids), split, most)
+    return Tokenized(ids, label_matrix(examples, network.labels))
 
 
 class Part(NamedTuple):
@@ -41,6 +58,8 @@ def part_spec(label_count: int) -> Part:
 def feed(
     steps: Iterable[Tokenized], label_count: int, batch_size: int, sequence: JointSequence, compute: Compute
 ) -> Iterator[list[Part]]:
+    """Yields each step's micro-batches, which are prepared ahead of the step."""
+
     def parts() -> Iterator[tuple[Part, bool]]:
         for ids, targets in steps:
             batches = list(micro_batches(ids, range(len(ids)), sequence, compute, batch_size))

@@ -1,3 +1,5 @@
+"""The training loop."""
+
 from __future__ import annotations
 
 import dataclasses
@@ -6,7 +8,6 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,8 +16,6 @@ from core_tf.errors import Stopped, UserError
 from core_tf.files import write_json
 from core_tf.inference.scorer import Scorer
 from core_tf.models.network import Network
-from core_tf.runs import tensors
-from core_tf.runs.folder import RunFolder
 from core_tf.runs.settings import TrainingOptions
 from core_tf.training.average import STEPS_BETWEEN_UPDATES, WeightAverage
 from core_tf.training.checkpoints import Checkpoints
@@ -24,33 +23,15 @@ from core_tf.training.feed import Part, Tokenized, feed
 from core_tf.training.monitor import Monitor
 from core_tf.training.optimizer import scheduled_rate
 from core_tf.training.plan import Plan
+from core_tf.training.progress import Progress
+from core_tf.training.selection import Selection
 from core_tf.training.step import Step
 from core_tf.training.stopping import deferring_signals
-from core_tf.training.validation import selection_score, validation_record
+from core_tf.training.validation import validation_record
 
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_CHECKPOINTS = 600
-_FIRST_LOSS_SCALE = 2.0**12
 _STEPS_BETWEEN_DOUBLINGS = 2000
-
-
-@dataclass
-class Progress:
-    """All that a resumed run needs beside the weights and the moments."""
-
-    step: int = 0
-    history: list[dict[str, float]] = field(default_factory=list)  # One record for each validation.
-    loss_sum: float = 0.0  # Since the last validation.
-    loss_scale: float = _FIRST_LOSS_SCALE  # Used in float16 only.
-
-    @property
-    def validated_step(self) -> int:
-        return int(self.history[-1]["step"]) if self.history else 0
-
-    @property
-    def validations_since_best(self) -> int:
-        scores = [selection_score(record) for record in self.history]
-        return len(scores) - 1 - scores.index(max(scores)) if scores else 0
 
 
 class Loop:
@@ -61,12 +42,13 @@ class Loop:
         network: Network,
         train: Tokenized,
         val: Tokenized,
-        run: RunFolder,
+        selection: Selection,
         options: TrainingOptions,
         compute: Compute,
     ) -> None:
         self._network, self._train, self._val = network, train, val
-        self._run, self._options, self._compute = run, options, compute
+        self._selection, self._options, self._compute = selection, options, compute
+        self._run = run = selection.run
         self._plan = Plan([len(ids) for ids in train.ids], options)
         self._step = Step(network, options, compute)
         self._scorer = Scorer(network, compute)
@@ -80,11 +62,10 @@ class Loop:
 
     @property
     def finished(self) -> bool:
-        out_of_patience = 0 < self._options.patience <= self.progress.validations_since_best
-        return out_of_patience or self.progress.validated_step >= self._plan.total_steps
+        return self.progress.is_finished(self._plan.total_steps, self._options.patience)
 
     def run(self) -> float:
-        """Returns the seconds that a step took."""
+        """Trains to the end, and returns the seconds that a step took."""
         first, total = self.progress.step, self._plan.total_steps
         if self.finished:
             log.info("Training already finished at step %d. More --epochs would carry on.", first)
@@ -161,15 +142,9 @@ class Loop:
         progress.history.append(record)
         progress.loss_sum = 0.0
         if self._compute.is_chief:
-            self._keep_if_best(record)
+            self._selection.offer(self._network, record)
             write_json(self._run.history, progress.history)
         self._monitor.validated(record, is_best=progress.validations_since_best == 0)
-
-    def _keep_if_best(self, record: dict[str, float]) -> None:
-        """Compares with the file, which after a kill can be newer than the checkpoint."""
-        best = self._run.best_weights
-        if not best.exists() or selection_score(record) > selection_score(self._run.best_record()):
-            tensors.save(best, self._network.weights, record)
 
     def _validation_is_due(self) -> bool:
         step = self.progress.step

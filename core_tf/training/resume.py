@@ -16,13 +16,14 @@ from core_tf.runs.settings import Settings
 
 log = logging.getLogger(__name__)
 _LENGTH = {"epochs", "min_steps", "max_steps", "policy_epochs"}
-_MAY_CHANGE = _LENGTH | {"patience", "checkpoint_steps", "deterministic", "precision", "xla", "micro_batch_tokens"}
+_MAY_CHANGE = _LENGTH | {"patience", "checkpoint_steps", "keep_checkpoint", "deterministic"}
+_MAY_CHANGE |= {"precision", "xla", "micro_batch_tokens"}
 _MAY_BE_ADDED = {"blend_words"}
 _SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
 
 
 def check_start(run: RunFolder, splits: Splits, given: Mapping[str, Any]) -> Settings:
-    """The settings that the `given` flags come to."""
+    """Resolves the `given` flags into settings, and refuses them if the folder holds another run."""
     inherited = _inherited(run, given) if given.get("init_from") else {}
     values = {**inherited, **given}
     model = ModelOptions.from_values(values).model
@@ -38,7 +39,7 @@ def check_start(run: RunFolder, splits: Splits, given: Mapping[str, Any]) -> Set
 
 
 def _inherited(run: RunFolder, given: Mapping[str, Any]) -> dict[str, Any]:
-    """With `--init_from`, the model's settings default to that run's."""
+    """Gives the model settings of the `--init_from` run, which are the new run's defaults."""
     earlier = run if run.has_progress else RunFolder.trained(given["init_from"])
     inherited = dataclasses.asdict(earlier.settings.model)
     before, now = MODELS[inherited["model"]], MODELS[given.get("model", inherited["model"])]
@@ -60,6 +61,7 @@ def _inherited(run: RunFolder, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def check_resumable(run: RunFolder, splits: Splits, settings: Settings) -> None:
+    """Refuses settings or data that differ from those that the run began with, and names the differences."""
     before, now = run.settings.values(), settings.values()
     changed = [name for name in now if now[name] != before[name] and not (name in _MAY_BE_ADDED and now[name])]
     differences = [f"--{name} was {before[name]}, now {now[name]}" for name in changed if name not in _MAY_CHANGE]

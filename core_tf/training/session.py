@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
 import logging
-from collections.abc import Sequence
 from contextlib import nullcontext
 from importlib.metadata import version
 from typing import Any, NamedTuple
-
-import tensorflow as tf
 
 import core_tf
 from core_tf.compute import cards
 from core_tf.compute.devices import Compute
 from core_tf.compute.failures import explaining_failures
-from core_tf.data.examples import Example
-from core_tf.data.labels import count_labels, label_matrix
+from core_tf.data.labels import count_labels
 from core_tf.data.splits import Splits
 from core_tf.encoders.encoder import Encoder
-from core_tf.models.network import Network, head_class
+from core_tf.models.network import head_class
 from core_tf.models.solved_head import SolvedHead
 from core_tf.runs.folder import Manifest, RunFolder
 from core_tf.runs.settings import Settings, TrainingOptions
-from core_tf.training.feed import Tokenized
+from core_tf.runs.trained_rows import UNKNOWN, TrainedRows
+from core_tf.training.checkpoints import trim_checkpoints
+from core_tf.training.feed import tokenize
+from core_tf.training.finishing import finish
 from core_tf.training.loop import Loop
+from core_tf.training.plan import Plan
+from core_tf.training.progress import Progress
+from core_tf.training.repeatability import repeatable
 from core_tf.training.resume import check_resumable
+from core_tf.training.selection import Selection
 from core_tf.training.solving import solve
 from core_tf.training.start import start_network
 
@@ -38,43 +42,63 @@ class Outcome(NamedTuple):
     seconds_per_step: float
 
 
-def train(splits: Splits, run: RunFolder, settings: Settings, compute: Compute | None = None) -> Outcome:
-    """Trains, or resumes."""
-    if settings.training.deterministic:
-        tf.config.experimental.enable_op_determinism()
-    is_solved = issubclass(head_class(settings.model), SolvedHead)  # A solver works on one machine.
-    compute = compute or Compute(settings.compute, across_machines=not is_solved)
+def train(splits: Splits, run: RunFolder, settings: Settings) -> Outcome:
+    """Trains, or resumes, and publishes the finished model."""
+    compute = Compute(settings.compute, across_machines=not _is_solved(settings))  # A solver works on one machine.
     cards.warn_of_unused_cards()
+    return _train(splits, run, settings, compute)
+
+
+def _train(splits: Splits, run: RunFolder, settings: Settings, compute: Compute) -> Outcome:
     with explaining_failures(), run.claimed() if compute.is_chief else nullcontext():
         if run.has_progress:
             check_resumable(run, splits, settings)
-        earlier = None if run.has_checkpoint else _earlier_run(splits, run, settings, compute)
-        network = start_network(splits.train, run, earlier, settings, compute)
-        if compute.is_chief:
-            _record(run, splits, network.encoder, settings)
-        data = tokenize(splits.train, network, "training"), tokenize(splits.val, network, "validation")
-        seconds_per_step = 0.0
-        if is_solved:
-            solve(network, *data, run, settings.training, compute)
-        else:
-            seconds_per_step = Loop(network, *data, run, _loop_options(settings), compute).run()
+        seconds_per_step = _fit_weights(splits, run, settings, compute)
         if not compute.is_chief:
             return Outcome(None, seconds_per_step)
-        if settings.training.blend_words:
-            from core_tf.training.blend import blend_words
-
-            blend_words(run, *data, settings)
-        if settings.training.fit_threshold and not run.has_current_thresholds:
-            run.store_decision(run.decision(), {"objective": "micro_f1", "rows": len(splits.val)})
-    return Outcome(run.best_record(), seconds_per_step)
+        gc.collect()  # The network and the optimiser's moments hang in cycles, and finishing loads a network again.
+        finish(run, splits, settings)
+        trim_checkpoints(run.checkpoints, settings.training.keep_checkpoint)
+        return Outcome(run.open_model().model.validation, seconds_per_step)
 
 
-def tokenize(examples: Sequence[Example], network: Network, split: str) -> Tokenized:
-    most = network.sequence.max_text_tokens
-    ids, cut = network.tokenizer.encode([example.text for example in examples], keep=most)
-    if cut:
-        log.info("%d of %d %s texts are truncated to %d tokens.", cut, len(ids), split, most)
-    return Tokenized(ids, label_matrix(examples, network.labels))
+def _fit_weights(splits: Splits, run: RunFolder, settings: Settings, compute: Compute) -> float:
+    """Brings the weights to the end of their training, and returns the seconds that a step took."""
+    options = _loop_options(settings)
+    if not _is_solved(settings) and _ended_without_checkpoint(run, len(splits.train), options):
+        log.info("Training already finished.")
+        if compute.is_chief:
+            run.store_manifest(dataclasses.replace(run.manifest, settings=settings.values()))
+        return 0.0
+    earlier = None if run.has_checkpoint else _earlier_run(splits, run, settings, compute)
+    with repeatable(options.seed, options.deterministic):
+        network = start_network(splits.train, run, earlier, settings, compute)
+        if compute.is_chief:
+            _record(run, splits, network.encoder, settings, earlier)
+        data = tokenize(splits.train, network, "training"), tokenize(splits.val, network, "validation")
+        selection = Selection(run, splits.reading)
+        if _is_solved(settings):
+            solve(network, *data, selection, options, compute)
+            return 0.0
+        return Loop(network, *data, selection, options, compute).run()
+
+
+def _is_solved(settings: Settings) -> bool:
+    return issubclass(head_class(settings.model), SolvedHead)
+
+
+def _ended_without_checkpoint(run: RunFolder, rows: int, options: TrainingOptions) -> bool:
+    if run.has_checkpoint or not run.has_progress:
+        return False
+    if Progress(history=run.read_history()).is_finished(Plan([0] * rows, options).total_steps, options.patience):
+        return True
+    log.warning(
+        "%s has no checkpoint, so training starts again; its model stays until a better one is found. To go on from "
+        "its weights instead, give a new --run_dir and --init_from=%s.",
+        run.path,
+        run.path,
+    )
+    return False
 
 
 def _earlier_run(splits: Splits, run: RunFolder, settings: Settings, compute: Compute) -> RunFolder | None:
@@ -86,8 +110,8 @@ def _earlier_run(splits: Splits, run: RunFolder, settings: Settings, compute: Co
     first = RunFolder(run.path / stage.folder)
     log.info("Training stage 1 of 2: %s.", stage.titles[0])
     model = dataclasses.replace(settings.model, model=stage.model)
-    training = dataclasses.replace(settings.training, blend_words=False)
-    train(splits, first, dataclasses.replace(settings, model=model, training=training), compute)
+    training = dataclasses.replace(settings.training, blend_words=False, keep_checkpoint=False)
+    _train(splits, first, dataclasses.replace(settings, model=model, training=training), compute)
     compute.from_each_replica(0)  # The other workers wait until the chief has written it.
     log.info("Training stage 2 of 2: %s.", stage.titles[1])
     return first
@@ -102,9 +126,15 @@ def _loop_options(settings: Settings) -> TrainingOptions:
     return dataclasses.replace(options, min_steps=0, **own)
 
 
-def _record(run: RunFolder, splits: Splits, encoder: Encoder, settings: Settings) -> None:
+def _record(run: RunFolder, splits: Splits, encoder: Encoder, settings: Settings, earlier: RunFolder | None) -> None:
+    """Writes what the run needs to stand alone."""
     counts = count_labels(splits.train)
     is_new = not run.has_progress
+    if is_new:
+        aim = earlier.open_model().model.aim if earlier else None
+        inherited_aim = dataclasses.asdict(aim) if aim else None
+    else:
+        inherited_aim = run.manifest.inherited_aim
     run.store_manifest(
         Manifest(
             settings=settings.values(),
@@ -115,7 +145,18 @@ def _record(run: RunFolder, splits: Splits, encoder: Encoder, settings: Settings
             data=splits.fingerprints,
             encoder=encoder.describe(),
             packages={"core-tf": core_tf.__version__, **{name: version(name) for name in _PACKAGES}},
+            inherited_aim=inherited_aim,
         )
     )
     if is_new:
         run.store_inputs(encoder, splits.held_out())
+    if is_new or not run.trained_rows_file.exists():
+        _record_trained_rows(run, splits, earlier, settings)
+
+
+def _record_trained_rows(run: RunFolder, splits: Splits, earlier: RunFolder | None, settings: Settings) -> None:
+    behind = earlier.trained_rows() if earlier else UNKNOWN if settings.training.init_from else None
+    trained = TrainedRows.of(splits.train, behind)
+    trained.write(run.trained_rows_file)
+    if settings.training.init_from and (seen := trained.describe([*splits.val, *splits.test])):
+        log.warning("Of the held-out rows: %s", seen)

@@ -11,21 +11,22 @@ from core_tf.compute.devices import Compute
 from core_tf.files import write_json
 from core_tf.inference.scorer import Scorer
 from core_tf.models.network import Network
-from core_tf.runs import tensors
-from core_tf.runs.folder import RunFolder
+from core_tf.models.solved_head import SolvedHead
 from core_tf.runs.settings import TrainingOptions
 from core_tf.training.feed import Tokenized
-from core_tf.training.validation import cross_entropy, selection_score, validation_record
+from core_tf.training.selection import Selection
+from core_tf.training.validation import cross_entropy, validation_record
 
 log = logging.getLogger(__name__)
 _ROWS_FOR_TRAINING_LOSS = 1000
 
 
 def solve(
-    network: Network, train: Tokenized, val: Tokenized, run: RunFolder, options: TrainingOptions, compute: Compute
+    network: Network, train: Tokenized, val: Tokenized, selection: Selection, options: TrainingOptions, compute: Compute
 ) -> None:
     """Tries each candidate as a step. Its result is saved at once, so a stopped run loses only the fit under way."""
-    head, scorer = network.head, Scorer(network, compute)
+    run, head, scorer = selection.run, network.head, Scorer(network, compute)
+    assert isinstance(head, SolvedHead)
     candidates = head.candidates(dataclasses.asdict(options))
     history = run.read_history() if run.best_weights.exists() else []
     if len(history) == len(candidates):
@@ -44,7 +45,6 @@ def solve(
         }
         flags = " ".join(f"--{name}={value:g}" for name, value in candidate.items())
         log.info("%s: validation micro-F1 %.4f.", flags, record["val_micro_f1"])
-        if not run.best_weights.exists() or selection_score(record) > selection_score(run.best_record()):
-            tensors.save(run.best_weights, network.weights, record)
+        selection.offer(network, record)
         history.append(record)
         write_json(run.history, history)

@@ -17,7 +17,6 @@ from core_tf.encoders.words import new_word_encoder
 from core_tf.errors import UserError
 from core_tf.models import MODELS
 from core_tf.models.network import Network, build_network
-from core_tf.nn.backend import keras
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.loading import load_encoder
 from core_tf.runs.settings import Settings
@@ -32,7 +31,6 @@ def start_network(
     descriptions = []
     if "label_descriptions" in kind.flags and not run.has_checkpoint:
         descriptions = describe(labels, Path(options.label_descriptions) if options.label_descriptions else None)
-    keras.utils.set_random_seed(settings.training.seed)
     if kind.family == "bert" and not (run.has_checkpoint or earlier):
         encoder = load_pretrained(options, compute.building)
     else:

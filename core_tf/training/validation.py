@@ -14,7 +14,7 @@ from core_tf.evaluation.thresholds import fit_decision
 
 
 def validation_record(outputs: Mapping[str, np.ndarray], truth: np.ndarray, fit_threshold: bool) -> dict[str, float]:
-    """`outputs` holds `logits`, and `decoded` if the model has a rule of its own."""
+    """Scores the validation rows. `outputs` holds `logits`, and `decoded` if the model has a rule of its own."""
     scores = expit(outputs["logits"])
     if fit_threshold:
         decision = fit_decision(truth, scores, ThresholdOptions())
@@ -30,9 +30,5 @@ def validation_record(outputs: Mapping[str, np.ndarray], truth: np.ndarray, fit_
 
 
 def cross_entropy(logits: np.ndarray, truth: np.ndarray) -> float:
+    """Computes the training loss of a mean row, from `[rows, labels]`."""
     return float((np.logaddexp(0, logits) - logits * truth).sum(axis=1).mean())
-
-
-def selection_score(record: Mapping[str, float]) -> tuple[float, float]:
-    """The loss breaks ties, since micro-F1 can stay at 0 for a while."""
-    return record["val_micro_f1"], -record["val_loss"]

@@ -7,13 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from core_tf.cli import common
-from core_tf.inference.explanation import explain
 
 
 def attention_on(text: str, run_dir: Path) -> tuple[list[tuple[str, float]], list[str]]:
-    """Each word that a CORE run reads, with its weight; and the labels that the run predicts."""
-    run = common.open_run({"run_dir": run_dir})
-    with common.silenced(), common.scoring(run, {"run_dir": run_dir}) as scorer:
-        shown, predicted = explain(scorer, text, []), run.decision()(*scorer.predict([text]))[0]
+    """Gives each word that a CORE run reads, with its weight; and the labels that the run predicts."""
+    predictor = common.open_predictor({"run_dir": run_dir})
+    shown, has_labels = predictor.explain(text)
     words = [(shown.word(word), float(weight)) for word, weight in enumerate(np.asarray(shown.attention))]
-    return words, [label for label, is_predicted in zip(scorer.labels, predicted) if is_predicted]
+    return words, [evidence.label for evidence in shown.evidence if has_labels]

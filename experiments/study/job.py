@@ -13,7 +13,7 @@ from core_tf.data.labels import label_matrix
 from core_tf.evaluation.metrics import decision_metrics, ranking_metrics
 from core_tf.evaluation.threshold_options import ThresholdOptions
 from core_tf.evaluation.thresholds import fit_decision
-from core_tf.files import remove, write_json, written_whole
+from core_tf.files import write_json, written_whole
 from experiments.study.results import PREDICTED_FILE, RESULT_FILE
 
 OPTIONS = (train.TrainFlags, common.LabelledDataFlags, *train.RECIPE_OPTIONS)
@@ -21,21 +21,19 @@ OPTIONS = (train.TrainFlags, common.LabelledDataFlags, *train.RECIPE_OPTIONS)
 
 def run(values: common.Values) -> None:
     started = time.monotonic()
-    train.train_from_files(values)
-    folder = common.open_run(values)
-    test, val = common.labelled_rows(folder, values, prefer="test")[0], folder.held_out("val")
-    with common.scoring(folder, values) as scorer:
-        scores, decoded = scorer.predict([row.text for row in test])
-        val_scores = scorer.scores([row.text for row in val])
-    truth, predicted = label_matrix(test, scorer.labels), folder.decision()(scores, decoded)
-    fitted = fit_decision(label_matrix(val, scorer.labels), val_scores, ThresholdOptions())
+    train.train_from_files({**values, "keep_checkpoint": False})  # Gigabytes a run, which nothing will need.
+    predictor = common.open_predictor(values)
+    folder = predictor.run
+    test, val = common.labelled_rows(predictor, values, prefer="test")[0], folder.held_out("val")
+    scores, predicted = predictor.predict([row.text for row in test])
+    val_scores = predictor.predict([row.text for row in val]).scores
+    truth = label_matrix(test, predictor.labels)
+    fitted = fit_decision(label_matrix(val, predictor.labels), val_scores, ThresholdOptions())
     with written_whole(folder.path / PREDICTED_FILE) as partial:
-        np.savez_compressed(partial, predicted=predicted, labels=scorer.labels)
+        np.savez_compressed(partial, predicted=predicted, labels=predictor.labels)
     metrics = {**decision_metrics(truth, predicted), **ranking_metrics(truth, scores)}
     metrics.update({f"fitted_{name}": value for name, value in decision_metrics(truth, fitted(scores)).items()})
     write_json(folder.path / RESULT_FILE, {"metrics": metrics, "seconds": time.monotonic() - started})
-    for checkpoints in list(folder.path.glob("**/checkpoints")):  # Gigabytes a run, which nothing needs now.
-        remove(checkpoints)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from experiments.study.corpus import Corpus
 from experiments.study.systems import System, as_arguments
 
 RESULT_FILE, PREDICTED_FILE = "result.json", "predicted.npz"
-_NO_CHANGE_OF_RESULT = {"micro_batch_tokens", "checkpoint_steps", "xla"}
+_NO_CHANGE_OF_RESULT = {"micro_batch_tokens", "checkpoint_steps", "keep_checkpoint", "xla"}
 
 
 @dataclass(frozen=True)

@@ -43,12 +43,12 @@ def test_a_resume_with_other_settings_or_data_names_the_difference(training, run
     assert cli(*training[0], f"--run_dir={run_copy}", f"--train={edited}").refused_with("training data differs")
 
 
-def test_s6_a_label_on_every_row_leaves_the_outputs_independent(tmp_path):
+def test_a_label_on_every_row_leaves_the_outputs_independent(tmp_path):
     rows = [{"body": f"{word} {n}", "note": "x", "on": ["all", word]} for word in ("cat", "tax") for n in range(8)]
     data, run = write_jsonl(tmp_path / "d.jsonl", rows), tmp_path / "run"
     flags = ("--text_columns=note,body", "--label_columns=on", "--max_steps=20", "--fit_threshold")
-    assert cli("train", f"--train={data}", f"--run_dir={run}", *SMALL, *flags).code == 0
-    assert RunFolder(run).thresholds.exists()
+    trained = cli("train", f"--train={data}", f"--run_dir={run}", *SMALL, *flags)
+    assert RunFolder(run).published().decision.thresholds[0] == trained.json["best"]["threshold"]
     scores = cli("predict", f"--run_dir={run}", f"--data={data}").rows[0]["scores"]
     assert scores["all"] > 0.9 and scores["cat"] > 0.8 and scores["tax"] < 0.2
     assert "text from note, body" in cli("evaluate", f"--run_dir={run}", f"--data={data}").err

@@ -8,12 +8,12 @@ TEXT = "The COURIER lost my Pärcel \x1b[2J<b>"
 
 def test_evaluate_uses_what_tune_stored(run_copy):
     result = cli("tune", f"--run_dir={run_copy}", "--per_label", "--objective=macro_f1", "--min_labels=1")
-    assert "validation rows" in result.err
+    assert "Fitted on the run's validation rows (20): micro-F1 " in result.err and "thresholds from" in result.err
     tuned, evaluated = result.json, cli("evaluate", f"--run_dir={run_copy}").json
     assert tuned["fitted_on"]["after"]["macro_f1"] >= tuned["fitted_on"]["before"]["macro_f1"]
     assert tuned["held_out_test"]["after"].items() <= evaluated.items()
     assert (evaluated["threshold"], evaluated["empty_predictions"]) == ("per label", 0)
-    assert RunFolder(run_copy).decision().thresholds == tuple(tuned["thresholds"].values())
+    assert RunFolder(run_copy).published().decision.thresholds == tuple(tuned["thresholds"].values())
 
 
 def test_tune_needs_known_labels(run_copy, tmp_path):

@@ -20,7 +20,7 @@ def fitted(truth, scores, **options):
     return decision_metrics(truth, fit_decision(truth, scores, ThresholdOptions(**options))(scores))
 
 
-def test_s4_a_threshold_and_bounds_on_the_count():
+def test_a_rule_keeps_its_threshold_and_its_bounds_on_the_count():
     scores = np.array([[0.6, 0.8, 0.1], [0.3, 0.1, 0.2]])
     assert Decision.shared(0.7, 3)(scores).tolist() == [[0, 1, 0], [0, 0, 0]]
     assert Decision((0.5, 0.9, 0.05), min_labels=2)(scores).tolist() == [[1, 0, 1], [1, 0, 1]]

@@ -19,7 +19,7 @@ def scorer(request):
     return Scorer(network(**request.param), Compute(ComputeOptions()), windows=3)
 
 
-def test_s1_t5_a_row_scores_the_same_in_any_batch(scorer):
+def test_a_row_scores_the_same_in_any_batch(scorer):
     together = scorer.scores(TEXTS)
     assert np.isfinite(together).all()
     np.testing.assert_allclose(scorer.scores(TEXTS[::-1])[::-1], together, atol=1e-6)

@@ -80,7 +80,7 @@ def test_it_learns_resumes_scores_exports_and_tunes(model, data, tmp_path, monke
 
     tuned = cli("tune", f"--run_dir={run}").json["fitted_on"]
     assert tuned["before"]["micro_f1"] == pytest.approx(result.json["best"]["val_micro_f1"])
-    assert tuned["after"]["micro_f1"] > 0.9 and not RunFolder(run).decision().by_decoder
+    assert tuned["after"]["micro_f1"] > 0.9 and not RunFolder(run).published().decision.by_decoder
 
 
 def test_the_models_own_rule_holds_until_a_threshold_is_given(data, tmp_path):

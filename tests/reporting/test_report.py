@@ -1,4 +1,4 @@
-import json
+import dataclasses
 from html.parser import HTMLParser
 
 import numpy as np
@@ -6,6 +6,7 @@ import pytest
 
 from core_tf.reporting.pages import axis_end
 from core_tf.reporting.report import calibration_points, confusions, precision_recall_points
+from core_tf.runs.folder import RunFolder
 from tests.support import cli, write_jsonl
 
 HOSTILE = '</script><img src=x onerror="alert(1)">'
@@ -26,8 +27,11 @@ class Page(HTMLParser):
 
 
 def test_the_page_stands_alone_and_users_text_stays_text(run_copy, tmp_path):
-    manifest = run_copy / "run.json"
-    manifest.write_text(manifest.read_text().replace('"login"', json.dumps(HOSTILE)))
+    run = RunFolder(run_copy)
+    model, weights = run.open_model()
+    run.publish(
+        dataclasses.replace(model, labels=[HOSTILE if name == "login" else name for name in model.labels]), weights
+    )
     rows = [{"id": HOSTILE, "text": f"Refund me {HOSTILE}", "labels": [HOSTILE, f"new {HOSTILE}"]}]
     result = cli("report", f"--run_dir={run_copy}", f"--data={write_jsonl(tmp_path / 'd.jsonl', rows)}")
     assert result.out.strip() == str(run_copy / "report.html"), result.err

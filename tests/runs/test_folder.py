@@ -3,7 +3,6 @@ import json
 import pytest
 
 from core_tf.errors import UserError
-from core_tf.evaluation.decision import Decision
 from core_tf.files import written_whole
 from core_tf.runs.folder import RunFolder
 from tests.support import cli
@@ -42,14 +41,6 @@ def test_another_programs_files_are_not_overwritten(tmp_path):
     (tmp_path / "vocab.txt").write_text("mine")
     with pytest.raises(UserError, match="is not a run"), RunFolder(tmp_path).claimed():
         pass
-
-
-def test_thresholds_for_earlier_weights_no_longer_apply(run_copy, caplog):
-    run = RunFolder(run_copy)
-    run.store_decision(Decision.shared(0.2, 7), {})
-    assert run.decision() == Decision.shared(0.2, 7)
-    edit_json(run.thresholds, weights_step=1)
-    assert run.decision() == Decision.shared(0.5, 7) and "earlier weights" in caplog.text
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from core_tf import CoreClassifier
-from tests.support import cli, score_matrix
+from core_tf.runs.folder import RunFolder
+from tests.support import RELEASED, cli, score_matrix
 
-RELEASED = Path(__file__).parent / "released" / "version_1"
 COMMANDS = json.loads((RELEASED / "commands.json").read_text())
 
 
@@ -46,6 +46,33 @@ def test_an_interrupted_run_resumes_to_the_recorded_end():
     result = cli(*COMMANDS["interrupted"].split(), "--run_dir=interrupted")
     assert "Resuming from step 30 of 120" in result.err and result.code == 0, result.err
     assert_answers_as_recorded("interrupted", "resumed", tolerance=1e-3)  # Processors round differently.
+
+
+def test_tuning_brings_it_to_the_present_format_with_the_same_scores():
+    before = score_matrix(cli("predict", "--run_dir=bert_peak", "--data=texts.jsonl").rows)
+    assert cli("tune", "--run_dir=bert_peak", "--min_labels=2").json["min_labels"] == 2
+    rows = cli("predict", "--run_dir=bert_peak", "--data=texts.jsonl").rows
+    assert (score_matrix(rows) == before).all() and min(len(row["labels"]) for row in rows) == 2
+    assert json.loads(Path("bert_peak/run.json").read_text())["format_version"] == 2
+    assert not Path("bert_peak/thresholds.json").exists()
+
+
+def test_its_aim_is_kept_for_more_steps_though_its_rows_were_not_noted():
+    result = cli(*COMMANDS["bert_peak"].split(), "--run_dir=bert_peak", "--max_steps=60")
+    assert "Resuming from step 20" in result.err and "The 80 rows on which" in result.err
+    model = RunFolder(Path("bert_peak")).published()
+    assert model.is_tuned and (model.aim.options.target_precision, model.decision.min_labels) == (0.8, 1)
+
+
+def test_its_thresholds_apply_with_their_windows_and_only_to_their_weights():
+    path, run = Path("bert_peak/thresholds.json"), RunFolder(Path("bert_peak"))
+    stored = json.loads(path.read_text())
+    stored["thresholds"]["login"], stored["fitted"]["windows"] = 0.25, 3
+    path.write_text(json.dumps(stored))
+    assert (run.published().decision.thresholds, run.published().windows) == ((0.5, 0.25, 0.5), 3)
+    path.write_text(json.dumps({**stored, "weights_step": 1}))
+    result = cli("evaluate", "--run_dir=bert_peak")
+    assert (result.json["threshold"], result.json["min_labels"]) == (0.5, 0) and "earlier weights" in result.err
 
 
 def test_an_estimator_still_answers_in_its_matrix():

@@ -9,8 +9,7 @@ import pytest
 import tensorflow as tf
 
 from core_tf.evaluation.decision import Decision
-from core_tf.runs.folder import RunFolder
-from tests.support import TEXTS, cli, score_matrix, write_texts
+from tests.support import TEXTS, cli, publish_rule, score_matrix, write_texts
 
 LONG = "thanks a lot " * 30 + "the parcel was never delivered by the courier " * 5
 
@@ -20,7 +19,7 @@ def exported(run_dir, tmp_path_factory):
     """An export with windows and tuned thresholds, moved, with its run deleted; and what `predict` said."""
     folder = tmp_path_factory.mktemp("export")
     run = shutil.copytree(run_dir, folder / "run")
-    RunFolder(run).store_decision(Decision((0.9, 0.2, 0.5, 0.99, 0.1, 0.6, 0.3), min_labels=2), {})
+    publish_rule(run, Decision((0.9, 0.2, 0.5, 0.99, 0.1, 0.6, 0.3), min_labels=2))
     data = write_texts(folder / "texts.jsonl", [*TEXTS, LONG])
     rows = cli("predict", f"--run_dir={run}", f"--data={data}", "--windows=4").rows
     result = cli("export", f"--run_dir={run}", f"--export_dir={folder / 'out'}", "--windows=4")
@@ -35,7 +34,7 @@ def serve(exported, texts):
     return {name: value.numpy() for name, value in outputs.items()}
 
 
-def test_e1_t3_it_answers_as_predict_does(exported):
+def test_it_answers_as_predict_does(exported):
     outputs, rows = serve(exported, [*TEXTS, LONG]), exported[2]
     np.testing.assert_allclose(outputs["scores"], score_matrix(rows), atol=1e-5)
     for names, predicted, row in zip(outputs["label_names"], outputs["predicted"], rows):
@@ -44,7 +43,7 @@ def test_e1_t3_it_answers_as_predict_does(exported):
     assert "shipping" in rows[-1]["labels"]
 
 
-def test_e2_it_runs_in_the_session_loader(exported):
+def test_it_runs_in_the_session_loader(exported):
     program = "import tensorflow_text; from tensorflow.python.tools.saved_model_cli import main; main()"
     arguments = ["run", f"--dir={exported[0]}", "--tag_set=serve", "--signature_def=serving_default"]
     arguments += [f"--input_exprs=text={TEXTS[:1]}", f"--outdir={exported[0].parent}"]
@@ -53,7 +52,7 @@ def test_e2_it_runs_in_the_session_loader(exported):
 
 
 @pytest.mark.parametrize("texts", [[], [""], TEXTS[:1], TEXTS[:3]])
-def test_e3_every_output_leads_with_the_batch(exported, texts):
+def test_every_output_leads_with_the_batch(exported, texts):
     shapes = {name: value.shape for name, value in serve(exported, texts).items()}
     assert shapes == dict.fromkeys(("scores", "predicted", "label_names"), (len(texts), 7))
 
@@ -81,7 +80,7 @@ def test_invalid_utf8_is_dropped_and_a_huge_text_is_cut(exported):
     np.testing.assert_allclose(scores[[0, 2]], scores[[1, 3]], atol=1e-5)
 
 
-def test_e4_an_interrupted_export_leaves_nothing_and_versions_count_up(run_dir, tmp_path, monkeypatch):
+def test_an_interrupted_export_leaves_nothing_and_versions_count_up(run_dir, tmp_path, monkeypatch):
     (tmp_path / "9").mkdir()
     (tmp_path / "9" / "saved_model.pb").write_text("older")
 

@@ -57,7 +57,7 @@ def test_a_finished_run_gains_a_blend_that_every_verb_uses(training, run_copy, t
     run, data = f"--run_dir={run_copy}", write_texts(tmp_path / "texts.jsonl", TEXTS)
     before = score_matrix(cli("predict", run, f"--data={data}").rows)
     best = cli(*training[0], run, "--blend_words").json["best"]
-    assert cli(*training[0], run, "--blend_words").json["best"] == best == RunFolder(run_copy).best_record()
+    assert cli(*training[0], run, "--blend_words").json["best"] == best == RunFolder(run_copy).published().validation
     assert cli(*training[0], run).refused_with("--blend_words was True")
 
     validated = cli("evaluate", run, f"--data={run_copy / 'held_out' / 'val.jsonl'}").json

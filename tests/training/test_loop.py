@@ -6,23 +6,27 @@ import tensorflow as tf
 
 from core_tf.compute.devices import Compute
 from core_tf.compute.options import ComputeOptions
+from core_tf.data.options import ResolvedReading
 from core_tf.errors import Stopped
 from core_tf.nn.backend import keras
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.settings import TrainingOptions
 from core_tf.training import loop, validation
 from core_tf.training.feed import Tokenized
-from tests.support import SMALL, TICKETS, cli, network
+from core_tf.training.selection import Selection
+from tests.support import RELEASED, SMALL, TICKETS, cli, network
 
 
 def make_loop(folder, compute_options=None, **options):
     compute = Compute(ComputeOptions(**compute_options or {}))
     net = network(compute=compute, model="bert_mean")
     data = Tokenized(net.tokenizer.encode(["a bill", "a crash"], 20)[0], np.eye(2, 3, dtype=bool))
-    return loop.Loop(net, data, data, RunFolder(folder), TrainingOptions(**options), compute)
+    run = RunFolder(folder)
+    run.store_manifest(RunFolder(RELEASED / "core").manifest)  # The loop reads nothing of a particular run from it.
+    return loop.Loop(net, data, data, Selection(run, ResolvedReading()), TrainingOptions(**options), compute)
 
 
-def test_r4_the_best_model_and_the_patience_survive_a_stop(tmp_path, monkeypatch):
+def test_the_best_model_and_the_patience_survive_a_stop(tmp_path, monkeypatch):
     script = iter([0.7, 0.65, Stopped(15), 0.6, 0.69, 0.9])
 
     def scripted(truth, predicted):
@@ -65,7 +69,7 @@ def test_float16_lowers_its_loss_scale_until_the_step_is_finite(tmp_path):
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: data[:-9] + bytes(range(9))])
-def test_r5_a_damaged_checkpoint_is_passed_over(tmp_path, damage, caplog):
+def test_a_damaged_checkpoint_is_passed_over(tmp_path, damage, caplog):
     from core_tf.training.checkpoints import Checkpoints
 
     weight = tf.Variable(tf.zeros(99))

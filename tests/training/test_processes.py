@@ -12,6 +12,7 @@ import pytest
 
 from core_tf.files import read_json
 from core_tf.runs import tensors
+from core_tf.runs.folder import RunFolder
 from tests.support import SMALL, TICKETS, cli, finish, start, wait_until
 
 # Two micro-batches a step, dropout and shuffling on, and more than one epoch.
@@ -28,7 +29,7 @@ def step_of(run):
     return int(newest(run).stem[5:]) if newest(run) else 0
 
 
-def test_r3_a_run_that_is_killed_signalled_and_starved_ends_as_an_unbroken_one(tmp_path):
+def test_a_run_that_is_killed_signalled_and_starved_ends_as_an_unbroken_one(tmp_path):
     unbroken, run = tmp_path / "unbroken", tmp_path / "broken"
     reference = start(*EXACT, f"--run_dir={unbroken}")
 
@@ -60,7 +61,7 @@ def test_r3_a_run_that_is_killed_signalled_and_starved_ends_as_an_unbroken_one(t
     for path, expected in ((newest(run), newest(unbroken)), (run / "best.safetensors", unbroken / "best.safetensors")):
         np.testing.assert_equal(tensors.read_values(path), tensors.read_values(expected))
         assert tensors.read_notes(path) == tensors.read_notes(expected)
-    assert read_json(run / "thresholds.json") == read_json(unbroken / "thresholds.json")
+    assert RunFolder(run).published() == RunFolder(unbroken).published()
 
 
 def start_workers(*command):

@@ -59,7 +59,7 @@ def test_the_loss_is_summed_over_labels_and_averaged_over_rows(one):
     assert one.loss == pytest.approx(-np.log(np.where(TARGETS, p, 1 - p)).sum(axis=1).mean(), rel=1e-5)
 
 
-def test_r1_replicas_and_accumulation_give_the_same_clipped_gradient(one, two, monkeypatch):
+def test_replicas_and_accumulation_give_the_same_clipped_gradient(one, two, monkeypatch):
     whole = one.gradient(range(8))
     norm = one.norm
     assert len(one.parts) == 1 and norm > 0.5
@@ -71,7 +71,7 @@ def test_r1_replicas_and_accumulation_give_the_same_clipped_gradient(one, two, m
     assert [one.norm, two.norm] == pytest.approx([norm, norm], rel=1e-4)
 
 
-def test_r2_t5_a_replica_without_a_row_and_an_empty_text(one, two):
+def test_a_replica_without_a_row_and_an_empty_text_change_nothing(one, two):
     np.testing.assert_allclose(two.gradient([8]), one.gradient([8]), atol=1e-6, equal_nan=False)
     assert two.loss == pytest.approx(one.loss)
     np.testing.assert_allclose(two.scores(), one.scores(), atol=1e-6)
@@ -87,7 +87,7 @@ def test_replicas_keep_equal_weights():
 
 
 @pytest.mark.parametrize(("precision", "loss_scale"), [("float16", 256.0), ("bfloat16", 1.0)])
-def test_t5_mixed_precision_follows_float32(one, precision, loss_scale):
+def test_mixed_precision_follows_float32(one, precision, loss_scale):
     rig = Rig(precision=precision)
     assert rig.network.encoder.layer.transformer_layers[0].compute_dtype == precision
     assert all(output.dtype == tf.float32 for output in rig.network.model.outputs)

@@ -1,0 +1,42 @@
+"""Reads the model of a run folder of format version 1, which kept its parts in three files."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from core_tf.errors import UserError
+from core_tf.evaluation.decision import Decision
+from core_tf.evaluation.threshold_options import ThresholdOptions
+from core_tf.files import read_json
+from core_tf.runs.aim import Aim, TuningRows
+from core_tf.runs.published import PublishedModel
+
+THRESHOLDS_FILE = "thresholds.json"
+
+
+def with_stored_rule(model: PublishedModel, folder: Path, validation_rows: int) -> PublishedModel:
+    """Adds what `thresholds.json` holds. Its rule only applies to the weights that it was fitted for."""
+    path = folder / THRESHOLDS_FILE
+    if not path.exists():
+        return model
+    stored, step = read_json(path), model.validation["step"]
+    try:
+        model = dataclasses.replace(model, aim=_aim(stored.get("fitted", {}), validation_rows))
+        if stored.get("weights_step", step) != step:
+            return model
+        decision = Decision(
+            tuple(float(stored["thresholds"][name]) for name in model.labels), int(stored["min_labels"])
+        )
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise UserError(f"{path} is incomplete ({error!r}). Delete it, and run `core-tf tune` again.") from error
+    return dataclasses.replace(model, decision=decision, is_tuned=model.aim is not None)
+
+
+def _aim(fitted: dict[str, Any], validation_rows: int) -> Aim | None:
+    """Only `tune` noted the windows, so that key tells its rule from `--fit_threshold`'s. It noted no file."""
+    if "windows" not in fitted:
+        return None
+    rows = None if fitted["rows"] == validation_rows else TuningRows(fitted["rows"])
+    return Aim(ThresholdOptions.from_values(fitted), fitted["windows"], rows)

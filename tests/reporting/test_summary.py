@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from core_tf.data.examples import Example
+from core_tf.evaluation.decision import Decision
+from core_tf.inference.predictor import Prediction
+from core_tf.reporting.summary import summarise
+
+
+def at_one_half(examples, labels, scores):
+    decision = Decision.shared(0.5, len(labels))
+    return summarise(examples, labels, Prediction(scores, decision(scores)), decision)
+
+
+def test_no_metric_takes_an_argmax():
+    summary = at_one_half([Example(1, "", ("a", "b"))], ("a", "b", "c"), np.array([[0.9, 0.8, 0.1]]))
+    assert (summary["micro_f1"], summary["ranking_loss"], summary["macro_auc"]) == (1, 0, None)
+
+
+def test_low_scores_point_to_tune(caplog):
+    summary = at_one_half([Example(1, "", ("a",))] * 2, ("a", "b", "c"), np.full((2, 3), 0.1))
+    assert (summary["rows"], summary["micro_f1"], summary["empty_predictions"]) == (2, 0, 1)
+    assert "tune" in caplog.text
+
+
+def test_an_unknown_label_is_counted_and_its_treatment_stated():
+    summary = at_one_half([Example(1, "", ("a", "c"))], ("a", "b"), np.array([[0.9, 0.1]]))
+    assert (summary["micro_f1"], summary["unknown_labels"]) == (1, {"c": 1})
+    assert "left out" in summary["unknown_labels_note"]
+
+
+def test_a_single_label_has_metrics():
+    summary = at_one_half([Example(1, "", ("a",)), Example(2, "")], ("a",), np.array([[0.9], [0.2]]))
+    assert (summary["macro_f1"], summary["macro_auc"], summary["coverage"]) == (1, 1, 0)
+
+
+def test_macro_f1_is_also_given_over_the_labels_that_occur():
+    rows, scores = [Example(1, "", ("a",)), Example(2, "", ("b",))], np.array([[0.9, 0.1, 0.1], [0.9, 0.9, 0.1]])
+    summary = at_one_half(rows, "abc", scores)
+    assert (summary["macro_f1"], summary["macro_f1_present_labels"]) == pytest.approx((5 / 9, 5 / 6))
+    assert "macro_f1_present_labels" not in at_one_half(rows, "ab", scores[:, :2])
