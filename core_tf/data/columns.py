@@ -79,10 +79,13 @@ class Columns:
         chosen = LabelColumns(given, self._are_indicators(given))
         if self._options.label_columns:
             return chosen
+        if self._remembered.indicators is not None:  # A few rows of the label id 1 look like marks.
+            chosen = LabelColumns(given, self._remembered.indicators)
         if "label_columns" in self._remembered.guessed:
             with suppress(UserError):  # The guess that found the training file's columns may find more of them here.
                 afresh = self._choose_labels(free)
-                chosen = afresh if set(afresh.indexes) >= set(given) else chosen
+                if set(afresh.indexes) >= set(given) and afresh.are_indicators == chosen.are_indicators:
+                    chosen = afresh
         others = [index for index in self._marks(free) if index not in given] if chosen.are_indicators else []
         if others:
             fate = "read as labels too" if others[0] in chosen.indexes else "not read"
@@ -242,7 +245,7 @@ class Columns:
         if all(self._meanings[index] in names.LABELS for index in given):
             is_all_marks = all(as_indicator(cell) is not None for index in given for cell in self._samples[index])
             return is_all_marks and len(self.names_of(given)) > 1
-        return 2 * len(marks) >= len(filled)
+        return 2 * len(marks) >= max(len(filled), 1)
 
     def _marks(self, indexes: list[int]) -> list[int]:
         """The yes-or-no columns. -1 counts as a mark only in several, since in one it may be a sentiment."""

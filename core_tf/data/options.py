@@ -43,6 +43,7 @@ class ResolvedReading(ReadOptions):
     """How a training file was read: its flags, and the columns and separator that were chosen without one."""
 
     guessed: tuple[str, ...] = option((), "The fields that no flag set.")
+    indicators: bool | None = option(None, "Whether each label column says yes or no, or holds names.")
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,8 @@ def prepare(train: Sequence[Example], val: Sequence[Example] | None, options: Pr
     """Maps and drops labels, and holds out rows if there is no `val`."""
     if shown := next((example for example in train if example.labels), None):
         log.info("A row as understood: %s", show_row(shown))
+    if empty := sum(not example.text for example in train):
+        log.warning("%d rows have an empty text.", empty)
     label_map = read_label_map(options.label_map)
     if label_map:
         present = count_labels(train)

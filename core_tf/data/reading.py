@@ -12,7 +12,7 @@ from typing import Any
 
 from core_tf import limits
 from core_tf.data import adapters, label_cells, label_rows, plausibility
-from core_tf.data.columns import Columns
+from core_tf.data.columns import Columns, LabelColumns
 from core_tf.data.examples import Example
 from core_tf.data.formats.detection import open_table
 from core_tf.data.options import ReadOptions, ResolvedReading
@@ -89,6 +89,8 @@ def read_file(
         examples = _join_annotations(table, examples)
     _check_rows_exist(table, examples)
     _check_guesses(table, columns, chosen.indexes, examples, is_training_file=remembered is None)
+    if remembered is None and len(examples) > 1 and not any(example.text for example in examples):
+        raise table.source.error("every text is empty. Name the text's columns with --text_columns.")
     for reason, count in table.left_out.items():
         log.warning("%s: left out %d row%s: %s.", table.source, count, "s" * (count > 1), reason)
     return Reading(
@@ -99,7 +101,7 @@ def read_file(
         label_names,
         "one yes-or-no column each" if chosen.are_indicators else _label_form(separator),
         dict(table.left_out),
-        _resolve(table, columns, chosen.indexes, separator, options),
+        _resolve(table, columns, chosen, separator, options),
     )
 
 
@@ -210,16 +212,18 @@ def _join_annotations(table: Table, examples: list[Example]) -> list[Example]:
     return joined
 
 
-def _resolve(table: Table, columns: Columns, labels: list[int], separator: str, flags: ReadOptions) -> ResolvedReading:
+def _resolve(
+    table: Table, columns: Columns, labels: LabelColumns, separator: str, flags: ReadOptions
+) -> ResolvedReading:
     used = {
         "id_column": next(iter(columns.names_of([] if columns.id is None else [columns.id])), None),
         "text_columns": columns.names_of(columns.text),
-        "label_columns": columns.names_of(labels),
+        "label_columns": columns.names_of(labels.indexes),
         "label_separator": flags.label_separator or (label_cells.flag_for(separator) if separator else None),
     }
     guessed = tuple(name for name in used if not getattr(flags, name))
-    header = False if table.is_numbered else None
-    return ResolvedReading(**{**dataclasses.asdict(flags), **used, "header": header, "guessed": guessed})
+    values = {**dataclasses.asdict(flags), **used, "header": False if table.is_numbered else None}
+    return ResolvedReading.from_values({**values, "guessed": guessed, "indicators": labels.are_indicators})
 
 
 def _check_rows_exist(table: Table, rows: Sequence[object]) -> None:

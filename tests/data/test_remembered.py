@@ -78,6 +78,7 @@ def test_more_yes_or_no_columns_are_never_lost_silently(trained_on, save, caplog
         ("text,label_1,label_2\nx,1,0\ny,0,1\n", "text,labels,label_1,label_2\nz,other,0,1\n", ("label_2",)),
         ("text,a,b,c\nx,x,x,\ny,,,x\n", "text,a,b,c\nz,,x,\n", ("b",)),
         ("text,tags\nx,a.b c.d\ny,a.b\n", 'text,tags\nz,"a.b, c.d"\n', ("a.b", "c.d")),
+        ("text,Rubrik\nx,3\ny,5\n", "text,Rubrik\nz,1\n", ("1",)),
         ("text,tags\nx,a\ny,b\n", "text,tags\nz,a|b\n", ("a", "b")),
     ],
 )

@@ -23,6 +23,13 @@ def read_lines(source: Source, options: ReadOptions) -> Table:
 
 
 def read_fasttext(source: Source, options: ReadOptions) -> Table:
+    """Reads lines in which each word that starts with `__label__` is a label."""
+    head = [line for line in source.head(1 if source.is_pipe else 30) if line.strip()]
+    if head and not options.label_separator and all(re.search(r"__label__\S*[,;][^\s_]", line) for line in head):
+        raise source.error(
+            "a comma or semicolon runs each line's label into the next word. Put a space after the labels, or give "
+            "--label_separator=none if it is part of the name."
+        )
     rows = ((n, [FASTTEXT_LABEL.sub("", line), _fasttext_labels(line)]) for n, line in _filled(source))
     return Table(source, "fastText", ["text", "labels"], rows)
 
@@ -95,9 +102,15 @@ def read_libmultilabel(source: Source, options: ReadOptions) -> Table:
 
 def read_annif(source: Source, options: ReadOptions) -> Table:
     """Reads Annif's short-text corpus: the text, a tab, and its subjects' URIs in angle brackets."""
-    split = ((number, line.partition("\t")) for number, line in _filled(source))
-    rows = ((number, [text, [uri.strip("<>") for uri in uris.split()]]) for number, (text, _, uris) in split)
-    return Table(source, "Annif's TSV", ["text", "labels"], rows)
+
+    def rows() -> Iterator[Row]:
+        for number, line in _filled(source):
+            text, tab, uris = line.partition("\t")
+            if not tab or not all(":" in uri for uri in uris.split()):
+                raise source.error("expected a text, a tab, and URIs in angle brackets.", f"line {number}")
+            yield number, [text, [uri.strip("<>") for uri in uris.split()]]
+
+    return Table(source, "Annif's TSV", ["text", "labels"], rows())
 
 
 def _numbered(source: Source) -> Iterator[tuple[int, str]]:
