@@ -104,7 +104,6 @@ class RunFolder:
         return Settings.from_values(self.manifest.settings)
 
     @property
-    @property
     def inherited_aim(self) -> Aim | None:
         return Aim.from_json(aim) if (aim := self.manifest.inherited_aim) else None
 
