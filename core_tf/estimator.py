@@ -3,44 +3,58 @@
 from __future__ import annotations
 
 import dataclasses
-import shutil
-import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from core_tf import flags
+from core_tf import flags, limits
 from core_tf.compute.options import ComputeOptions
 from core_tf.data import in_memory
+from core_tf.data.examples import Example
 from core_tf.data.labels import label_matrix
-from core_tf.data.options import PrepareOptions
+from core_tf.data.options import PrepareOptions, ReadOptions, ResolvedReading
 from core_tf.data.prepare import prepare, relabel
 from core_tf.errors import UserError
 from core_tf.evaluation.metrics import micro_f1
+from core_tf.evaluation.threshold_options import ThresholdOptions
 from core_tf.files import read_json, write_json, written_whole
 from core_tf.inference.predictor import Prediction, Predictor
 from core_tf.models import families
 from core_tf.models.options import ModelOptions
+from core_tf.options import Options, option
 from core_tf.recipes import RECIPES, RecipeOptions
+from core_tf.reporting.explanation_text import for_json
+from core_tf.runs.aim import TuningRows
+from core_tf.runs.copies import ScratchRun, copy_run
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.settings import TrainingOptions
+from core_tf.training import tuning
 from core_tf.training.resume import check_start
 
-_OPTIONS = (RecipeOptions, ModelOptions, TrainingOptions, ComputeOptions, PrepareOptions)
+
+@dataclass(frozen=True)
+class _LabelOptions(Options):
+    """The one reading flag that applies to Python values."""
+
+    label_separator: str | None = option(None, "What separates the labels in a string of `y`.")
+
+
+_OPTIONS = (RecipeOptions, ModelOptions, TrainingOptions, ComputeOptions, PrepareOptions, _LabelOptions)
 _COLUMNS_FILE = "estimator.json"
 
 
-class CoreClassifier(BaseEstimator):
-    """Tags texts with any number of labels each.
+class CoreClassifier(ClassifierMixin, BaseEstimator):
+    """Gives each text its labels: none, one or several.
 
     Each parameter is the `core-tf train` flag of that name. None leaves it to `options` (any other flags, by
     name), then to `recipe` (a name, or a flag file), then to the flag's default.
 
-    `y` is a list of label names for each text, or a 0/1 matrix; `predict` answers in the same form.
+    `y` holds label names for each text, or is a 0/1 matrix; `predict` answers with lists of names, or with a matrix.
     The columns of `predict_proba` are `classes_`: the sorted names, or the matrix's own columns.
     """
 
@@ -70,58 +84,121 @@ class CoreClassifier(BaseEstimator):
         self.options = options
 
     def fit(self, X: Iterable[str], y: Any, validation: tuple[Iterable[str], Any] | None = None) -> CoreClassifier:
-        """Without `validation`, a pair like `X` and `y`, some rows are held out to choose the weights."""
+        """Trains. Without `validation`, a pair like `X` and `y`, some rows are held out to choose the weights."""
         values = {"test_share": 0.0, "keep_checkpoint": False, **self._flag_values()}
-        seed, columns = TrainingOptions.from_values(values).seed, in_memory.matrix_columns(y)
-        val = in_memory.examples(*validation) if validation else None
-        splits = prepare(in_memory.examples(X, y), val, PrepareOptions.from_values(values), seed)
-        scratch = tempfile.TemporaryDirectory(prefix="core-tf-")  # Removed along with this object.
-        run = RunFolder(Path(scratch.name))
+        reading = ResolvedReading(label_separator=values.get("label_separator"))
+        data = in_memory.training_data(X, y, validation, reading.label_separator)
+        seed = TrainingOptions.from_values(values).seed
+        splits = prepare(data.train, data.val, PrepareOptions.from_values(values), seed)
+        splits, run = dataclasses.replace(splits, reading=reading), ScratchRun()
         settings = check_start(run, splits, values)
-        from core_tf.training.session import train
+        from core_tf.training.session import train  # TensorFlow loads only once the input is found good.
 
         train(splits, run, settings)
-        if columns:
-            write_json(run.path / _COLUMNS_FILE, {"columns": columns})
-        self._scratch = scratch
-        return self._open(run, settings.compute)
+        if data.columns:
+            write_json(run.path / _COLUMNS_FILE, {"columns": data.columns})
+        vars(self).pop("tuning_", None)
+        return self._open(run)
+
+    def tune(
+        self,
+        X: Iterable[str] | None = None,
+        y: Any = None,
+        *,
+        objective: str | None = None,
+        target_precision: float | None = None,
+        per_label: bool = False,
+        shrinkage: float = ThresholdOptions.shrinkage,
+        min_labels: int | None = None,
+        windows: int | None = None,
+    ) -> CoreClassifier:
+        """Fits thresholds on `X` and `y`, or else on the validation rows, as `core-tf tune` does with those flags.
+
+        `tuning_` then holds what that verb prints. A folder that was loaded stays as it is.
+        """
+        check_is_fitted(self)
+        options = ThresholdOptions(objective, target_precision, per_label, shrinkage, min_labels)
+        if (X is None) != (y is None):
+            raise UserError("Give both X and y, or neither to tune on the validation rows.")
+        if windows is not None and not 1 <= windows <= limits.WINDOWS:
+            raise UserError(f"windows={windows} is out of range: it must be from 1 to {limits.WINDOWS}.")
+        run = self._own_run()
+        examples = run.held_out("val") if X is None else self._examples(X, y)
+        rows = None if X is None else TuningRows.of(examples, None, ReadOptions())
+        self.tuning_ = tuning.tune(Predictor(run, self._compute, windows=windows), examples, options, rows)
+        return self._open(run)
 
     def predict_proba(self, X: Iterable[str]) -> np.ndarray:
-        return self._in_class_order(self._predict(X)[0])
+        """Gives each label's probability, `[texts, classes_]`."""
+        return self._in_class_order(self._predict(X).scores)
 
     def predict(self, X: Iterable[str]) -> Any:
-        predicted = self._in_class_order(self._decide(X))
+        """Gives each text's labels, as a list of names; or a 0/1 matrix, if `fit` got one."""
+        predicted = self._in_class_order(self._predict(X).predicted)
         return predicted.astype(int) if self._answers_in_matrix else [self.classes_[row].tolist() for row in predicted]
 
     def score(self, X: Iterable[str], y: Any) -> float:
-        """Micro-F1. A label that training never saw counts as missed."""
-        check_is_fitted(self)
-        examples = relabel(in_memory.examples(X, y), self._run.manifest.label_map)
+        """Computes micro-F1. A label that training never saw counts as missed."""
+        examples = self._examples(X, y)
         known = self._predictor.labels
         unseen = sorted({label for example in examples for label in example.labels} - set(known))
-        predicted = np.pad(self._decide([example.text for example in examples]), [(0, 0), (0, len(unseen))])
+        predicted = np.pad(self._predict([example.text for example in examples]).predicted, [(0, 0), (0, len(unseen))])
         return micro_f1(label_matrix(examples, [*known, *unseen]), predicted)
+
+    def explain(self, X: Iterable[str]) -> list[dict[str, Any]]:
+        """Gives the words behind each text's labels, as `core-tf explain --json` does."""
+        check_is_fitted(self)
+        rows = [for_json(row, *self._predictor.explain(text)) for row, text in enumerate(in_memory.texts(X), 1)]
+        self._predictor.warn_of_cut_texts()
+        return rows
+
+    def export(self, path: str | Path) -> Path:
+        """Writes a SavedModel as the next numbered version in `path`, as `core-tf export` does, and returns it."""
+        check_is_fitted(self)
+        from core_tf.serving.saved_model import export
+
+        return export(self._own_run(), Path(path))
 
     def save(self, path: str | Path) -> None:
         """Writes a run folder, which every verb can use."""
         check_is_fitted(self)
-        path = Path(path)
+        path, predictor = Path(path), self._predictor
         if path.is_file() or (path.exists() and any(path.iterdir())):
             raise UserError(f"{path} exists already. Save to a new folder.")
         with written_whole(path) as partial:
-            shutil.copytree(self._run.path, partial)
+            copy_run(predictor.run, predictor.model, predictor.weights, RunFolder(partial), with_checkpoints=True)
 
     @classmethod
     def load(cls, path: str | Path) -> CoreClassifier:
         """Opens any run folder, from `save` or from `core-tf train`."""
-        run = RunFolder.trained(Path(path))
+        run = RunFolder.trained(Path(path).resolve())
         foreign, named = families.foreign_flags(run.settings.model.model), cls().get_params()
         settings = {name: value for name, value in run.settings.values().items() if name not in foreign}
         others = {name: value for name, value in settings.items() if name not in named}
-        estimator = cls(**{name: settings[name] for name in named if name in settings}, options=others)
-        return estimator._open(run, ComputeOptions())
+        estimator = cls(**{name: settings[name] for name in named if name in settings}, options=others)._open(run)
+        estimator._predictor.load()  # Now, while the folder is known to be there.
+        return estimator
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Puts the run's files in the network's place, so that a pickle stands alone."""
+        state = dict(super().__getstate__())
+        if state.pop("_predictor", None):
+            state["_files"] = self._own_run().to_bytes()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({name: value for name, value in state.items() if name != "_files"})
+        if "_files" in state:
+            self._open(ScratchRun.from_bytes(state["_files"]))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.one_d_array, tags.input_tags.two_d_array = True, True, False
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        return tags
 
     def _flag_values(self) -> dict[str, Any]:
+        """Resolves the parameters as the command line resolves its flags."""
         named = self.get_params()
         recipe, others = named.pop("recipe"), dict(named.pop("options") or {})
         if unknown := others.keys() - {field.name for group in _OPTIONS for field in dataclasses.fields(group)}:
@@ -136,15 +213,35 @@ class CoreClassifier(BaseEstimator):
         start = [f"--{'recipe' if is_name else 'flagfile'}={recipe}"] if recipe else []
         return flags.parse(start + [f"--{name}={value}" for name, value in given.items()], _OPTIONS)
 
-    def _open(self, run: RunFolder, options: ComputeOptions) -> CoreClassifier:
-        self._run, self._predictor = run, Predictor(run, options)
+    def _open(self, run: RunFolder) -> CoreClassifier:
+        # Scores are float32 whatever training used, as the verbs' and the export's are.
+        self._compute = ComputeOptions(micro_batch_tokens=run.settings.compute.micro_batch_tokens)
+        self._predictor = Predictor(run, self._compute)
         self._predictor.warn_if_rule_does_not_fit()
         columns_file = run.path / _COLUMNS_FILE
         self._answers_in_matrix = columns_file.exists()
-        self.classes_ = np.array(
-            read_json(columns_file)["columns"] if self._answers_in_matrix else sorted(run.manifest.labels)
-        )
+        names = read_json(columns_file)["columns"] if self._answers_in_matrix else sorted(self._predictor.labels)
+        self.classes_ = np.array(names)
         return self
+
+    def _own_run(self) -> ScratchRun:
+        """Gives a run that holds this model and that nobody else changes: a copy, if the model was loaded."""
+        predictor = self._predictor
+        if isinstance(predictor.run, ScratchRun):
+            return predictor.run
+        copy = ScratchRun()
+        copy_run(predictor.run, predictor.model, predictor.weights, copy, with_checkpoints=False)
+        return copy
+
+    def _examples(self, X: Iterable[str], y: Any) -> Sequence[Example]:
+        """Reads labelled rows by the classes, the separator and the label map that `fit` had."""
+        check_is_fitted(self)
+        classes, reading = (
+            in_memory.Classes(self.classes_.tolist(), self._answers_in_matrix),
+            self._predictor.model.reading,
+        )
+        separator = None if "label_separator" in reading.guessed else reading.label_separator
+        return relabel(in_memory.examples(X, y, classes, separator), self._predictor.run.manifest.label_map)
 
     def _predict(self, X: Iterable[str]) -> Prediction:
         check_is_fitted(self)
@@ -152,11 +249,8 @@ class CoreClassifier(BaseEstimator):
         self._predictor.warn_of_cut_texts()
         return prediction
 
-    def _decide(self, X: Iterable[str]) -> np.ndarray:
-        return self._predict(X).predicted
-
     def _in_class_order(self, values: np.ndarray) -> np.ndarray:
-        """A column of the matrix that no training row had stays zero."""
+        """Reorders `[texts, labels]` as `classes_`. A column of the matrix that no training row had stays zero."""
         places = {label: index for index, label in enumerate(self._predictor.labels)}
         padded = np.pad(values, [(0, 0), (0, 1)])
         return padded[:, [places.get(str(name), -1) for name in self.classes_]]

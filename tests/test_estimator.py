@@ -1,17 +1,55 @@
+import copy
+import gc
+import json
+import os
+import pickle
+import random
+import subprocess
+import sys
+
+import joblib
 import numpy as np
+import pandas as pd
 import pytest
-from sklearn.base import clone
+import tensorflow as tf
+from joblib.externals.loky import get_reusable_executor
+from sklearn.base import clone, is_classifier
+from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MultiLabelBinarizer
+from sklearn.utils import estimator_checks
 
 from core_tf import CoreClassifier, UserError
 from core_tf.data import in_memory
 from core_tf.data.reading import read_examples
-from tests.support import ROOT, TEXTS, TICKETS, cli, write_texts
+from tests.support import RELEASED, ROOT, TEXTS, TICKETS, cli, write_jsonl, write_texts
 
 ROWS = read_examples(TICKETS)
 X, Y = [row.text for row in ROWS], [list(row.labels) for row in ROWS]
+CUES = {"login": "password", "billing": "refund", "delivery": "parcel"}
+SETS = [[label for bit, label in enumerate(CUES) if row >> bit & 1] for row in range(48)]
+CUED = [" ".join([*map(CUES.get, labels), f"note {row}"]) for row, labels in enumerate(SETS)]
+FRAME = pd.DataFrame([{label: int(label in labels) for label in CUES} for labels in SETS])
+
+
+def quick_svm():
+    return CoreClassifier(model="br", options={"svm_c": [4]})
+
+
+@pytest.fixture(scope="module")
+def on_frame():
+    return quick_svm().fit(pd.DataFrame({"body": CUED}), FRAME)
+
+
+def run_python(program, *arguments, **env):
+    host = {name: value for name, value in os.environ.items() if not name.startswith(("TF_", "HF_HUB_VERB"))}
+    result = subprocess.run(
+        [sys.executable, "-c", program, *arguments], capture_output=True, text=True, cwd=ROOT, env={**host, **env}
+    )
+    assert result.returncode == 0, result.stderr
+    return result
 
 
 def test_grid_search_on_a_matrix_then_save_and_load(tmp_path):
@@ -62,13 +100,118 @@ def test_the_forms_of_y():
         (["x"], [[0, 2]], "only 0 and 1"),
     ],
 )
-def test_bad_input(x, y, cause):
+def test_bad_input_names_its_cause(x, y, cause):
     with pytest.raises(UserError, match=cause):
         CoreClassifier().fit(x, y)
 
 
-def test_misuse():
+def test_an_unfitted_model_and_unknown_settings_are_refused():
     with pytest.raises(NotFittedError):
         CoreClassifier().predict(["x"])
     with pytest.raises(UserError, match="no_such"):
         CoreClassifier(options={"no_such": 1}).fit(X, Y)
+    with pytest.raises(UserError, match="englsh is not one of english"):
+        CoreClassifier(recipe="englsh").fit(X, Y)
+
+
+def test_it_passes_scikit_learns_checks_that_need_no_numeric_input():
+    assert is_classifier(CoreClassifier())
+    names = "estimator_cloneable estimator_repr estimator_tags_renamed valid_tag_types mixin_order estimators_unfitted"
+    names += " no_attributes_set_in_init parameters_default_constructible get_params_invariance set_params"
+    for name in [*names.split(), "do_not_raise_errors_in_init_or_set_params"]:
+        getattr(estimator_checks, f"check_{name}")("CoreClassifier", CoreClassifier())
+
+
+def test_a_perfect_model_scores_one_in_every_form_of_y(on_frame):
+    forms = [FRAME, FRAME.values, FRAME[sorted(CUES)], pd.Series(FRAME.values.tolist()), FRAME.to_dict("records")]
+    for y in (*forms, SETS, list(map("|".join, SETS))):
+        assert on_frame.score(np.array(CUED)[:, None], y) == 1
+    with pytest.raises(UserError, match="2 columns"):
+        on_frame.score(CUED, FRAME.values[:, :2])
+
+
+def test_joined_names_are_fitted_as_names_and_fit_changes_no_parameter_or_global_generator():
+    estimator, states = quick_svm(), (random.getstate(), np.random.get_state()[1].tolist())
+    before = copy.deepcopy(estimator.get_params())
+    assert estimator.fit(CUED, list(map("|".join, SETS))).predict(CUED) == list(map(sorted, SETS))
+    assert estimator.get_params() == before and (random.getstate(), np.random.get_state()[1].tolist()) == states
+    assert cross_val_score(estimator, CUED, SETS, cv=KFold(2)).min() > 0.9
+
+
+def test_a_copy_stands_alone(on_frame, tmp_path):
+    joblib.dump(on_frame, tmp_path / "model.joblib")
+    for other in (copy.deepcopy(on_frame), joblib.load(tmp_path / "model.joblib")):
+        np.testing.assert_array_equal(other.predict_proba(CUED), on_frame.predict_proba(CUED))
+        assert other.tune(min_labels=3).predict([""]).tolist() == [[1, 1, 1]]
+    assert on_frame.predict([""]).tolist() == [[0, 0, 0]]
+    assert pickle.loads(pickle.dumps(quick_svm())).get_params() == quick_svm().get_params()
+
+
+def test_tune_explain_and_export_are_the_verbs_and_leave_a_loaded_folder_alone(run_copy, tmp_path):
+    estimator, run = CoreClassifier.load(run_copy), f"--run_dir={run_copy}"
+    untuned, before = CoreClassifier.load(run_copy), (run_copy / "best.safetensors").read_bytes()
+    estimator.tune(X[:80], Y[:80], target_precision=0.99, per_label=True)
+    assert (run_copy / "best.safetensors").read_bytes() == before
+    data = write_jsonl(tmp_path / "d.jsonl", [{"text": x, "labels": y} for x, y in zip(X[:80], Y[:80])])
+    assert cli("tune", run, f"--data={data}", "--target_precision=0.99", "--per_label").json == estimator.tuning_
+
+    explained = json.loads(json.dumps(estimator.explain(TEXTS[:1])))
+    assert explained == cli("explain", run, f"--text={TEXTS[0]}", "--json").rows
+    served = tf.saved_model.load(str(estimator.export(tmp_path / "served")))
+    answer = served.signatures["serving_default"](text=tf.constant(X))
+    names = [
+        sorted(row[given].astype(str)) for row, given in zip(answer["label_names"].numpy(), answer["predicted"].numpy())
+    ]
+    assert names == estimator.predict(X) != untuned.predict(X)
+    assert copy.deepcopy(untuned).predict(X) == untuned.predict(X)  # Though its folder was tuned since.
+
+
+@pytest.mark.slow
+def test_a_pipeline_is_cross_validated_in_two_processes():
+    pipeline = make_pipeline(ColumnTransformer([("text", "passthrough", ["body"])]), quick_svm())
+    try:
+        predicted = cross_val_predict(pipeline, pd.DataFrame({"queue": "north", "body": CUED}), FRAME, cv=2, n_jobs=2)
+    finally:
+        get_reusable_executor().shutdown()
+    np.testing.assert_array_equal(predicted, FRAME)
+
+
+TWO_ESTIMATORS = """
+import logging, os, pickle, sys, warnings
+from pathlib import Path
+from core_tf import CoreClassifier
+from core_tf.data.reading import read_examples
+import tensorflow
+environment = dict(os.environ)
+logging.basicConfig()
+logging.getLogger("core_tf").setLevel("INFO")
+rows = read_examples(Path("data/tickets/tickets.csv"))
+X, y = [row.text for row in rows], [row.labels for row in rows]
+first = CoreClassifier(recipe="tiny", max_steps=3).fit(X, y)
+before = first.predict_proba(X)
+second = CoreClassifier(recipe="tiny", model="core", max_steps=3).fit(X, y)
+assert (first.predict_proba(X) == before).all() and (second.predict_proba(X) != before).any()
+Path(sys.argv[1]).write_bytes(pickle.dumps((first, X, before)))
+assert {name for name in os.environ.keys() - environment.keys() if not name.startswith("KMP_")} == set()
+assert not any(logging.getLogger(name).filters for name in ("tensorflow", "absl", "huggingface_hub"))
+"""
+
+
+@pytest.mark.slow
+def test_two_estimators_share_two_replicas_leave_the_host_alone_and_a_pickle_outlives_them(tmp_path):
+    result = run_python(TWO_ESTIMATORS, tmp_path / "model.pickle", CORE_TF_CPU_REPLICAS="2")
+    assert result.stderr.count("2 replicas") == 2
+    estimator, texts, scores = pickle.loads((tmp_path / "model.pickle").read_bytes())
+    np.testing.assert_allclose(estimator.predict_proba(texts), scores, atol=1e-4)
+
+
+def test_a_fit_leaves_no_weight_and_no_graph_behind():
+    def alive():
+        gc.collect()
+        return sum(type(each).__name__ in ("ResourceVariable", "FuncGraph") for each in gc.get_objects())
+
+    counts = []
+    for _ in range(2):
+        CoreClassifier(encoder=str(RELEASED / "toy-bert"), max_length=24, max_steps=1).fit(CUED, SETS).predict(CUED)
+        counts.append(alive())
+    assert counts[1] <= counts[0]

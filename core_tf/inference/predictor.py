@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+import threading
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -56,6 +56,8 @@ class Predictor:
         if self._has_own_rule:
             self.decision = dataclasses.replace(Decision.shared(threshold or 0.0, len(self.labels)), max_labels=top_k)
         self._compute, self._one_device = _usable(compute, run.settings.model.model), one_device
+        self._scorer: Scorer | None = None
+        self._loading = threading.Lock()
 
     def predict(self, texts: Sequence[str]) -> Prediction:
         scores, decoded = self.scorer.predict(texts)
@@ -68,8 +70,17 @@ class Predictor:
         chosen = [label for label in ranked if predicted[label]]
         return explain(self.scorer, text, chosen or ranked[:1]), bool(chosen)
 
-    @cached_property
+    @property
     def scorer(self) -> Scorer:
+        return self._scorer or self.load()
+
+    def load(self) -> Scorer:
+        """Loads TensorFlow and the weights, unless that is done. Threads may call it at once."""
+        with self._loading:
+            self._scorer = self._scorer or self._new_scorer()
+            return self._scorer
+
+    def _new_scorer(self) -> Scorer:
         from core_tf.compute.devices import Compute
         from core_tf.compute.failures import explaining_failures
         from core_tf.inference.scorer import Scorer

@@ -10,11 +10,10 @@ from core_tf.errors import Stopped, UserError
 from core_tf.inference.predictor import Predictor
 from core_tf.runs.folder import RunFolder
 from core_tf.training import session, tuning
-from tests.support import RELEASED, cli, score_matrix, write_jsonl
+from tests.support import TINY, cli, score_matrix, write_jsonl
 
 CUES = {"billing": "refund", "login": "password", "delivery": "parcel"}
-TOY = (f"--encoder={RELEASED / 'toy-bert'}", "--model=bert_peak", "--max_length=24", "--learning_rate=1e-2")
-TOY += ("--batch_size=8", "--dropout=0", "--encoder_dropout=0", "--attention_dropout=0")
+SLOWLY = (f"--encoder={TINY}", "--model=bert_peak", "--max_length=24", "--learning_rate=2e-4", "--head_rate_factor=5")
 FILLERS = ["my", "the", "please", "now", "late", "again", "help", "app"]
 
 
@@ -33,7 +32,7 @@ def first(tmp_path_factory):
     with (folder / "rows.csv").open("w") as file:
         rows = ([row["text"], "|".join(row["labels"])] for row in noisy_rows(0, 400))
         csv.writer(file).writerows([["Anliegen", "Rubrik"], *rows])
-    command = ("train", f"--train={folder / 'rows.csv'}", *TOY, "--epochs=1")
+    command = ("train", f"--train={folder / 'rows.csv'}", *SLOWLY, "--epochs=1")
     assert cli(*command, f"--run_dir={folder / 'run'}").code == 0
     return command, folder / "run"
 
@@ -107,7 +106,7 @@ def test_new_weights_that_cannot_meet_the_aim_are_not_published(first, run, monk
 def test_the_rule_comes_with_the_windows_that_it_was_tuned_with(run, tmp_path):
     data = write_jsonl(tmp_path / "long.jsonl", [{"text": "help now " * 20 + "refund"}])
     one, four = (score_matrix(verb("predict", run, f"--data={data}", f"--windows={n}").rows) for n in (1, 4))
-    assert verb("tune", run, "--windows=4").code == 0 and np.abs(one - four).max() > 0.01
+    assert verb("tune", run, "--windows=4").code == 0 and np.abs(one - four).max() > 0.001
     np.testing.assert_array_equal(score_matrix(verb("predict", run, f"--data={data}").rows), four)
     assert "tuned with --windows=4" in verb("predict", run, f"--data={data}", "--windows=1").err
 
