@@ -1,29 +1,33 @@
 # Every target sets up .venv first. `make help` lists them.
 DATASET ?= aapd
-BIN := .venv/bin
-INSTALLED := .venv/installed$(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),-cuda)
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed$(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),-cuda)
 
 # The shell reads these from the environment, so a path may hold spaces or quotes.
-export PYTHON RECIPE DATASET DATA_DIR RCV1_DIR ENCODER RUN_DIR SCALE SYSTEMS DATASETS SEEDS BENCH_DATA BENCH_JSON
+export PYTHON VENV RECIPE DATASET DATA_DIR RCV1_DIR ENCODER RUN_DIR SCALE SYSTEMS DATASETS SEEDS BENCH_DATA BENCH_JSON
 DATA_FLAGS = --data_dir="$$DATA_DIR" $${ENCODER:+--encoder="$$ENCODER"}
 recipe = --dataset=$(1) --flagfile="$${RECIPE:-experiments/$(1).flags}" $(DATA_FLAGS)
 
-.PHONY: help install demo test lint preflight reproduce-aapd reproduce-rcv1 paper bench soak lock
+.PHONY: help install demo test test-all lint preflight reproduce-aapd reproduce-rcv1 paper bench soak lock check-platforms
 
 help:
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{ printf "make %-16s %s\n", $$1, $$2 }'
 
-$(INSTALLED): setup.cfg requirements.lock
+$(INSTALLED): setup.cfg requirements.lock requirements-current.lock
 	@sh scripts/install.sh
 	@touch $@
 
-install: $(INSTALLED) ## Make .venv (PYTHON=)
+install: $(INSTALLED) ## Make .venv (PYTHON= VENV=)
 
 demo: $(INSTALLED) ## Train, evaluate, export and tag on the bundled tickets
 	@sh scripts/demo.sh
 
-test: $(INSTALLED) ## Run the tests
-	$(BIN)/python -m pytest
+test: $(INSTALLED) ## Run the quick tests (TESTS=)
+	$(BIN)/python -m pytest -m 'not slow' $(TESTS)
+
+test-all: $(INSTALLED) ## Run all the tests (TESTS=)
+	$(BIN)/python -m pytest $(TESTS)
 
 lint: $(INSTALLED) ## Run ruff, mypy and the check of the layers
 	$(BIN)/ruff check .
@@ -56,6 +60,8 @@ bench: $(INSTALLED) .venv-bench/installed ## Time core-tf beside PyTorch (BENCH_
 soak: $(INSTALLED) ## Kill a run at 20 random moments, and compare it with an unbroken one
 	@$(BIN)/python -m experiments.soak $(FLAGS)
 
-lock: $(INSTALLED) ## Resolve requirements.lock again
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.9 --all-extras --no-annotate \
-		--custom-compile-command 'make lock' --output-file requirements.lock setup.cfg
+lock: $(INSTALLED) ## Resolve both stacks' locks again (FLAGS=--upgrade)
+	@sh scripts/lock.sh $(FLAGS)
+
+check-platforms: $(INSTALLED) ## Check that the locks have wheels for Apple Silicon and ARM Linux
+	@sh scripts/check_platforms.sh

@@ -1,7 +1,8 @@
 #!/bin/sh
 # The whole path on the bundled, model-written tickets. Each command is shown before it runs.
 set -eu
-PATH="$PWD/.venv/bin:$PATH"
+venv=${VENV:-.venv}
+PATH="$(cd "$venv/bin" && pwd):$PATH"
 
 show() {
     printf '\n$ %s\n' "$*"
@@ -15,4 +16,4 @@ show core-tf export --run_dir=runs/demo --export_dir=runs/demo/export
 show core-tf predict --run_dir=runs/demo --data=data/tickets/new.txt
 show core-tf explain --run_dir=runs/demo --data=data/tickets/new.txt
 printf '\nThe tickets are model-written, so these scores say nothing about real ones.\n'
-printf 'Next: .venv/bin/core-tf report --run_dir=runs/demo\n'
+printf 'Next: %s/bin/core-tf report --run_dir=runs/demo\n' "$venv"

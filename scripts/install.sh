@@ -1,31 +1,72 @@
 #!/bin/sh
-# Makes .venv with the locked packages, and with the CUDA libraries where there is an NVIDIA card.
-# PYTHON names the interpreter; otherwise the first suitable one on PATH is used.
+# Makes the virtual environment VENV with the locked packages, and with the CUDA libraries where there is an NVIDIA card.
+# PYTHON names the interpreter; otherwise the best one on PATH is used, or one that uv fetches.
 set -eu
+venv=${VENV:-.venv}
 
-suitable() {
-    "$1" -c 'import sys; sys.exit(not (3, 9) <= sys.version_info[:2] <= (3, 11))' 2>/dev/null
-}
-
-find_python() {
-    if [ -n "${PYTHON:-}" ]; then set -- "$PYTHON"; else set -- python3.11 python3.10 python3.9 python3 python; fi
-    for candidate; do
-        if suitable "$candidate"; then echo "$candidate"; return; fi
-    done
-    cat >&2 <<END
-Error: TensorFlow 2.15 needs Python 3.9, 3.10 or 3.11, and none of these is one: $*
-Get one, for example with \`uv python install 3.11\` or \`conda create -n core-tf python=3.11\`,
-then run make again with PYTHON=/path/to/python3.11.
-END
+fail() {
+    echo "Error: $*" >&2
     exit 1
 }
 
-if ! suitable .venv/bin/python || ! .venv/bin/python -m pip --version >/dev/null 2>&1; then
-    python=$(find_python)
-    "$python" -m venv --clear .venv || {
-        echo "Error: $python cannot make a virtual environment. On Debian or Ubuntu, install python3-venv." >&2
-        exit 1
-    }
+# Prints the stack that an interpreter would get, by the markers in setup.cfg; nothing if it can have neither.
+stack_of() {
+    "$1" -c '
+import platform, sys, sysconfig
+version, is_x86 = sys.version_info[:2], platform.machine() == "x86_64"
+if is_x86 and (3, 9) <= version <= (3, 11):
+    print("card")
+elif (3, 9) <= version <= (3, 13) and not (is_x86 and sys.platform == "darwin"):
+    print("" if sysconfig.get_config_var("Py_GIL_DISABLED") else "current")' 2>/dev/null || true
+}
+
+best_python() {
+    for stack in card current; do
+        for candidate in python3.13 python3.12 python3.11 python3.10 python3.9 python3 python; do
+            if [ "$(stack_of "$candidate")" = $stack ]; then
+                echo "$candidate"
+                return
+            fi
+        done
+    done
+}
+
+# Prints the path of a uv: the user's own, or one that any Python's pip puts in the folder $1.
+find_uv() {
+    if command -v uv || command -v "${HOME:-}/.local/bin/uv"; then return; fi
+    if { python3 -m venv "$1" && "$1/bin/python" -m pip install --quiet uv; } >/dev/null 2>&1; then echo "$1/bin/uv"; fi
+}
+
+fetch_python() {
+    if [ "$(uname -m)" = x86_64 ]; then version=3.11; else version=3.13; fi
+    problem="core-tf needs Python 3.9 to 3.13, and there is none on PATH."
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    uv=$(find_uv "$scratch")
+    [ -n "$uv" ] || fail "$problem This command gets one; then run make again:
+    curl -LsSf https://astral.sh/uv/install.sh | sh && ~/.local/bin/uv python install $version"
+    echo "There is no suitable Python on PATH: getting $version with uv." >&2
+    "$uv" venv --quiet --seed --python "$version" "$venv" ||
+        fail "$problem \`uv python install $version\` failed too. This command needs only conda's servers:
+    conda create --yes --channel conda-forge --prefix ~/python$version python=$version && make install PYTHON=~/python$version/bin/python"
+}
+
+make_environment() {
+    if [ -n "${PYTHON:-}" ] && [ -z "$(stack_of "$PYTHON")" ]; then
+        fail "PYTHON=$PYTHON is not a Python that TensorFlow has wheels for here: 3.9 to 3.13, or to 3.11 on an Intel Mac." \
+            "Name another, or leave PYTHON out."
+    fi
+    python=${PYTHON:-$(best_python)}
+    if [ -f "$venv/pyvenv.cfg" ]; then rm -rf "$venv"; fi # Half made, or its Python is gone.
+    if [ -z "$python" ]; then
+        fetch_python
+    elif ! "$python" -m venv "$venv"; then
+        fail "$python cannot make a virtual environment. On Debian or Ubuntu, install python3-venv."
+    fi
+}
+
+if [ -z "$(stack_of "$venv/bin/python")" ] || ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
+    make_environment
 fi
 
 extras=dev
@@ -34,17 +75,20 @@ if nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then
     extras=dev,cuda
 fi
 
-echo "Installing into .venv." >&2
-set -- install --quiet --constraint requirements.lock --editable ".[$extras]"
+echo "Installing the $(stack_of "$venv/bin/python" | sed "s/card/card's/") stack into $venv, on $("$venv/bin/python" -V)." >&2
+# Nothing is compiled: promise and seqeval have no wheels, but are pure Python.
+set -- install --quiet --only-binary :all: --no-binary promise,seqeval,core-tf --editable ".[$extras]"
+locks="--constraint requirements.lock --constraint requirements-current.lock"
+pip() { "$venv/bin/python" -m pip "$@"; }
 # uv is ten times faster, but only pip reads a mirror from pip.conf.
-{ .venv/bin/python -m pip install --quiet uv && .venv/bin/uv pip "$@" --python .venv; } ||
-    .venv/bin/python -m pip "$@" || {
-    echo "Error: the packages did not install. Check the network and the messages above, then run make again." >&2
-    exit 1
-}
+{ pip install --quiet uv && "$venv/bin/uv" pip "$@" $locks --python "$venv"; } || pip "$@" $locks || {
+    echo "The locked versions did not install. An older system may have no wheels for them: trying other versions." >&2
+    pip "$@"
+} || fail "the packages did not install. Check the network and the messages above, then run make again."
 
 # Proves that the stack imports, and leaves its bytecode, without which each command starts slowly.
-PYTHONDONTWRITEBYTECODE= .venv/bin/python -c '
+PYTHONDONTWRITEBYTECODE= "$venv/bin/python" -c '
 from core_tf.cli.process import configure_process
 configure_process()
-import core_tf.encoders.hub, core_tf.training.session, huggingface_hub.hf_api, sklearn.metrics'
+import core_tf.training.session, core_tf.nn.crf, huggingface_hub.hf_api, sklearn.metrics
+import official.nlp.modeling, tensorflow_hub, tensorflow_text'
