@@ -4,7 +4,7 @@ set -eu
 
 export MACOSX_DEPLOYMENT_TARGET=14.0
 for platform in aarch64-apple-darwin aarch64-manylinux_2_28; do
-    for python in ${*:-3.9 3.13}; do
+    for python in ${*:-3.11 3.13}; do
         # promise and seqeval are pure Python, and have no wheels.
         "${VENV:-.venv}/bin/uv" pip compile setup.cfg --quiet --all-extras \
             --python-platform "$platform" --python-version "$python" \

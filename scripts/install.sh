@@ -3,6 +3,11 @@
 # PYTHON names the interpreter; otherwise the best one on PATH is used, or one that uv fetches.
 set -eu
 venv=${VENV:-.venv}
+case "$(uname -s) $(uname -m)" in
+"Darwin x86_64") suitable="Python 3.9 to 3.11" version=3.11 ;;
+*x86_64) suitable="Python 3.9 to 3.13" version=3.11 ;;
+*) suitable="Python 3.11 to 3.13" version=3.13 ;;
+esac
 
 fail() {
     echo "Error: $*" >&2
@@ -16,7 +21,7 @@ import platform, sys, sysconfig
 version, is_x86 = sys.version_info[:2], platform.machine() == "x86_64"
 if is_x86 and (3, 9) <= version <= (3, 11):
     print("card")
-elif (3, 9) <= version <= (3, 13) and not (is_x86 and sys.platform == "darwin"):
+elif (3, 11) <= version <= (3, 13) and not (is_x86 and sys.platform == "darwin"):
     print("" if sysconfig.get_config_var("Py_GIL_DISABLED") else "current")' 2>/dev/null || true
 }
 
@@ -38,8 +43,7 @@ find_uv() {
 }
 
 fetch_python() {
-    if [ "$(uname -m)" = x86_64 ]; then version=3.11; else version=3.13; fi
-    problem="core-tf needs Python 3.9 to 3.13, and there is none on PATH."
+    problem="core-tf needs $suitable, and there is none on PATH."
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
     uv=$(find_uv "$scratch")
@@ -53,8 +57,7 @@ fetch_python() {
 
 make_environment() {
     if [ -n "${PYTHON:-}" ] && [ -z "$(stack_of "$PYTHON")" ]; then
-        fail "PYTHON=$PYTHON is not a Python that TensorFlow has wheels for here: 3.9 to 3.13, or to 3.11 on an Intel Mac." \
-            "Name another, or leave PYTHON out."
+        fail "PYTHON=$PYTHON does not run, or is not $suitable. Name another, or leave PYTHON out."
     fi
     python=${PYTHON:-$(best_python)}
     if [ -f "$venv/pyvenv.cfg" ]; then rm -rf "$venv"; fi # Half made, or its Python is gone.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -77,25 +78,24 @@ def download(folder: Path, mirrors: Sequence[str] = MIRRORS, blob_ids: Mapping[s
                 f"with DATA_DIR={folder}."
             )
         log.info("Downloading AAPD's %s.", name)
-        content = _fetch(name, mirrors, blob_ids[name])
+        content = _fetch_verified(name, mirrors, blob_ids[name])
         with written_whole(folder / name) as partial:
             partial.write_bytes(content)
 
 
-def _fetch(name: str, mirrors: Sequence[str], blob_id: str) -> bytes:
-    import http.client
-    import urllib.request
+def _fetch_verified(name: str, mirrors: Sequence[str], blob_id: str) -> bytes:
+    from core_tf.fetch import FetchError, fetch  # Every reading of a table imports this file, and few download.
 
     failures = []
     for mirror in mirrors:
+        content = io.BytesIO()
         try:
-            with urllib.request.urlopen(f"{mirror}/{name}", timeout=60) as response:
-                content = response.read()
-        except (OSError, http.client.HTTPException) as error:
+            fetch(f"{mirror}/{name}", content, name)
+        except FetchError as error:
             failures.append(f"{mirror}/{name}: {error}")
             continue
-        if git_blob_id(content) == blob_id:
-            return content
+        if git_blob_id(content.getvalue()) == blob_id:
+            return content.getvalue()
         failures.append(f"{mirror}/{name}: wrong checksum")
     raise UserError(
         f"Downloading AAPD failed ({'; '.join(failures)}). Check the network, or put the six files in a folder "

@@ -30,7 +30,7 @@ def test_takes_the_first_mirror_that_verifies_and_then_needs_none(site):
 
 
 @pytest.mark.parametrize(
-    ("mirror", "handler", "cause"), [("bad", QuietFiles, "wrong checksum"), ("good", CutShort, "IncompleteRead")]
+    ("mirror", "handler", "cause"), [("bad", QuietFiles, "wrong checksum"), ("good", CutShort, "was cut")]
 )
 def test_a_wrong_or_interrupted_download_is_not_kept(site, mirror, handler, cause):
     with serving(site, handler) as url, pytest.raises(UserError, match=cause):

@@ -1,0 +1,66 @@
+"""Downloads one file over HTTP, with progress and a timeout."""
+
+from __future__ import annotations
+
+import http.client
+import logging
+import socket
+import ssl
+import sys
+import urllib.error
+import urllib.request
+from typing import BinaryIO
+
+from tqdm import tqdm
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 30  # Of silence, not of the whole download.
+_ATTEMPTS = 3
+_CHUNK_BYTES = 1 << 16
+_CUT = (http.client.IncompleteRead, ConnectionError, ssl.SSLError)
+
+
+class FetchError(Exception):
+    """The network or the server failed. A fault of the disk stays an OSError."""
+
+
+def fetch(url: str, file: BinaryIO, title: str) -> None:
+    """Writes what `url` holds to `file`, and starts again if the connection is cut."""
+    for attempt in range(1, _ATTEMPTS + 1):
+        try:
+            _fetch_once(url, file, title)
+            return
+        except _CUT as error:
+            if attempt == _ATTEMPTS:
+                raise FetchError(f"the connection was cut {_ATTEMPTS} times") from error
+            log.warning("The connection was cut. Starting the download again.")
+        except (socket.timeout, TimeoutError) as error:
+            raise FetchError(f"timed out after {TIMEOUT_SECONDS} seconds of silence") from error
+        except (urllib.error.URLError, http.client.HTTPException, ValueError) as error:
+            raise FetchError(str(error)) from error
+
+
+def progress_bar(title: str, total: int | None = None, delay: float = 0) -> tqdm:
+    """A bar that counts bytes."""
+    return tqdm(
+        desc=title,
+        total=total,
+        unit="B",
+        unit_scale=True,
+        delay=delay,
+        mininterval=0.5 if sys.stderr.isatty() else 10,  # A log file needs few updates.
+        dynamic_ncols=True,
+        disable=not log.isEnabledFor(logging.INFO),
+    )
+
+
+def _fetch_once(url: str, file: BinaryIO, title: str) -> None:
+    file.seek(0)
+    file.truncate()
+    with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
+        with progress_bar(title, response.length) as bar:
+            while chunk := response.read(_CHUNK_BYTES):
+                bar.update(file.write(chunk))
+        if response.length:  # What the server promised and did not send. A read in pieces does not raise for it.
+            raise http.client.IncompleteRead(b"", response.length)
