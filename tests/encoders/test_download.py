@@ -86,13 +86,13 @@ def hub(tmp_path, monkeypatch):
             return None
 
     with serving(tmp_path, Hub) as url:
-        Hub.handle = f"{url}/bert/4"
+        Hub.url = f"{url}/bert/4"
         yield Hub
         Hub.released.set()
 
 
 def test_it_is_fetched_once_with_progress_into_the_users_cache(hub):
-    first, second = (finish(start_python(f"print(hub_folder({hub.handle!r}))")) for _ in range(2))
+    first, second = (finish(start_python(f"print(hub_folder({hub.url!r}))")) for _ in range(2))
     assert "100%" in first.err and second.err == "" and hub.downloads == 1
     assert first.out == second.out and Path(first.out.strip()).parent == hub.cache
     assert contents(Path(first.out.strip())) == FILES
@@ -101,31 +101,31 @@ def test_it_is_fetched_once_with_progress_into_the_users_cache(hub):
 @pytest.mark.parametrize("name", FILES)
 @pytest.mark.parametrize("damage", [os.remove, lambda path: os.truncate(path, 3)], ids=["removed", "cut"])
 def test_a_damaged_copy_is_fetched_again(hub, name, damage):
-    damage(download.hub_folder(hub.handle) / name)
-    assert contents(download.hub_folder(hub.handle)) == FILES
+    damage(download.hub_folder(hub.url) / name)
+    assert contents(download.hub_folder(hub.url)) == FILES
 
 
 def test_a_cut_connection_is_tried_again_and_never_kept(hub):
     hub.faults += ["cut"] * 4
     with pytest.raises(UserError, match="cut 3 times.*google-bert/bert-base-uncased"):
-        download.hub_folder(hub.handle)
+        download.hub_folder(hub.url)
     assert not any(path.is_dir() for path in hub.cache.iterdir())
-    assert contents(download.hub_folder(hub.handle)) == FILES
+    assert contents(download.hub_folder(hub.url)) == FILES
 
 
 def test_a_silent_server_times_out(hub, monkeypatch):
     monkeypatch.setattr(fetch, "TIMEOUT_SECONDS", 0.2)
     hub.faults.append("stall")
     with pytest.raises(UserError, match="timed out"):
-        download.hub_folder(hub.handle)
+        download.hub_folder(hub.url)
 
 
 @pytest.mark.parametrize("first_is_killed", [False, True])
 def test_a_second_process_waits_for_the_first_and_takes_over_if_it_dies(hub, first_is_killed):
     hub.faults.append("stall")
-    first = start_python(f"hub_folder({hub.handle!r})")
+    first = start_python(f"hub_folder({hub.url!r})")
     assert hub.stalled.wait(60)
-    second = start_python(f"print(hub_folder({hub.handle!r}))")
+    second = start_python(f"print(hub_folder({hub.url!r}))")
     assert "Waiting for another process" in second.stderr.readline()
     first.kill() if first_is_killed else hub.released.set()
     folder = Path(finish(second).out.strip())
@@ -138,7 +138,7 @@ def test_a_file_system_without_locks_will_do(hub, monkeypatch):
         raise OSError(errno.ENOLCK, "No locks available")
 
     monkeypatch.setattr(fcntl, "flock", no_locks)
-    assert contents(download.hub_folder(hub.handle)) == FILES
+    assert contents(download.hub_folder(hub.url)) == FILES
 
 
 def link_to(target):
@@ -160,14 +160,14 @@ def test_an_archive_that_is_unsafe_damaged_or_no_model_is_refused(hub, tmp_path)
     ]:
         hub.archive = archive
         with pytest.raises(UserError, match=cause):
-            download.hub_folder(hub.handle)
+            download.hub_folder(hub.url)
         assert [path.suffix for path in tmp_path.rglob("*") if path.is_file()] == [".flock"]
 
 
 def test_a_cache_that_cannot_be_written_names_its_variable(hub, tmp_path):
     (tmp_path / "cache").write_text("A file is in the way.")
     with pytest.raises(UserError, match="cannot be saved.*TFHUB_CACHE_DIR"):
-        download.hub_folder(hub.handle)
+        download.hub_folder(hub.url)
 
 
 @pytest.mark.parametrize("lost", [None, "assets/vocab.txt", "variables/variables.data-00000-of-00001"])
@@ -175,14 +175,14 @@ def test_a_copy_that_tensorflow_hub_made_is_used_unless_it_is_half_cleaned(hub, 
     import tensorflow as tf
 
     monkeypatch.setenv("TFHUB_CACHE_DIR", str(tmp_path / "own"))
-    folder = hub_cache.cache_folder() / hashlib.sha1(hub.handle.encode()).hexdigest()
+    folder = hub_cache.cache_folder() / hashlib.sha1(hub.url.encode()).hexdigest()
     (tmp_path / "vocab.txt").write_text("[PAD]\n")
     model = tf.train.Checkpoint(weight=tf.Variable(1.0), vocab=tf.saved_model.Asset(str(tmp_path / "vocab.txt")))
     tf.saved_model.save(model, str(folder))
     folder.with_suffix(".lock").write_text("a-dead-host.123.abc")
     if lost:
         (folder / lost).unlink()
-    assert download.hub_folder(hub.handle) == folder == tmp_path / "own" / folder.name
+    assert download.hub_folder(hub.url) == folder == tmp_path / "own" / folder.name
     assert hub.downloads == bool(lost)
     assert str(download.hub_folder(f"file://{folder}")).endswith(str(folder))  # Left to tensorflow_hub, as gs:// is.
 
@@ -196,7 +196,9 @@ class HuggingFace(QuietFiles):
     def do_GET(self):
         path, status, headers = self.path.partition("?")[0], 200, {}
         if "/tree/" in path:
-            listing = [{"type": "file", "path": name, "size": len(data), "oid": name} for name, data in self.files.items()]
+            listing = [
+                {"type": "file", "path": name, "size": len(data), "oid": name} for name, data in self.files.items()
+            ]
             body = json.dumps(listing).encode()
         elif path.startswith("/api/"):
             listing = [{"rfilename": name} for name in self.files]
