@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import shutil
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from core_tf.encoders import saved, weights
+from core_tf.encoders.coverage import Coverage
 from core_tf.encoders.tokenizer import Tokenizer
 from core_tf.encoders.vocabulary import Vocabulary
 from core_tf.errors import UserError
@@ -41,6 +43,11 @@ class Encoder:
     @property
     def vocabulary(self) -> Vocabulary:
         return self.tokenizer.vocabulary
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        """Tells of texts that the vocabulary does not cover."""
+        return Coverage(self.tokenizer, whole_words=not self.config.num_layers)
 
     @property
     def max_positions(self) -> int:

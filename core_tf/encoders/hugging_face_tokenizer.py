@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -35,7 +36,8 @@ def read_tokenizer(folder: Path) -> Tokenizer:
     _check_added_tokens(folder, pipeline, settings, special)
     if isinstance(model.get("vocab"), list):
         _check_unigram(pipeline)
-        return UnigramTokenizer(pipeline, special)
+        uncut = {**pipeline, "truncation": None, "padding": None}  # For others who read the saved file.
+        return UnigramTokenizer(json.dumps(uncut, ensure_ascii=False).encode(), special)
     _check_wordpiece(pipeline, settings)
     return WordPieceTokenizer(Vocabulary(_word_pieces(folder, pipeline), special), _word_rules(pipeline, settings))
 

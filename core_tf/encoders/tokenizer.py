@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -47,7 +48,8 @@ class Tokenizer(tf.Module):
 
     def words(self, text: str, keep: int) -> Words:
         """The ids that `encode` gives for a text, with the words that they come from."""
-        words = self._words(text.encode(errors="replace")[: limits.TOKENIZED_BYTES].decode(errors="ignore"))
+        valid = re.sub("[\ud800-\udfff]", "\ufffd", text)  # As `readable_part` does with half a surrogate pair.
+        words = self._words(valid.encode()[: limits.TOKENIZED_BYTES].decode(errors="ignore"))
         word_of_piece = words.word_of_piece[:keep]
         return Words(words.ids[:keep], word_of_piece, words.spans[: word_of_piece.max(initial=-1) + 1])
 
@@ -73,7 +75,8 @@ class Tokenizer(tf.Module):
 def in_chunks(texts: Sequence[str]) -> Iterator[tf.Tensor]:
     """Yields the texts as string tensors of a bounded size."""
     for start in range(0, len(texts), _TEXTS_AT_ONCE):
-        yield tf.constant([text.encode(errors="ignore") for text in texts[start : start + _TEXTS_AT_ONCE]], tf.string)
+        chunk = texts[start : start + _TEXTS_AT_ONCE]
+        yield tf.constant([text.encode(errors="surrogatepass") for text in chunk], tf.string)
 
 
 def readable_part(texts: tf.Tensor) -> tf.Tensor:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import dataclasses
-import functools
 import json
 import re
 import unicodedata
@@ -13,14 +12,14 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-import tensorflow_text as text_ops
 
 from core_tf.encoders.saved import TOKENIZER_FILE
-from core_tf.encoders.sentencepiece_format import CONTROL, NORMAL, UNKNOWN, unigram_model
+from core_tf.encoders.sentencepiece_model import CONTROL, NORMAL, UNKNOWN, SentencePieceModel
 from core_tf.encoders.tokenizer import Tokenizer, Words
 from core_tf.encoders.vocabulary import SpecialTokens, Vocabulary
 from core_tf.encoders.word_spans import continues_word
-from core_tf.files import read_json, written_whole
+from core_tf.errors import UserError
+from core_tf.files import written_whole
 
 _SPACES = "\t\n\r \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 # Hugging Face adds scores in float64, so that `!!` + `!` ties with `!` + `!!`, and the first one wins. SentencePiece
@@ -31,29 +30,34 @@ _SCORE_STEP = 2.0**-15
 class UnigramTokenizer(Tokenizer):
     """Normalises a text, splits it at spaces, and covers each part with the likeliest pieces.
 
-    `pipeline` is the content of a Hugging Face `tokenizer.json`. The SentencePiece model is made from it, and not read
-    from the model's own file, whose ids are in another order.
+    `content` is that of a Hugging Face `tokenizer.json`. The SentencePiece model is made from it, and not read from the
+    model's own file, whose ids are in another order.
     """
 
-    def __init__(self, pipeline: dict[str, Any], special: SpecialTokens) -> None:
+    def __init__(self, content: bytes, special: SpecialTokens) -> None:
+        pipeline = json.loads(content)
         super().__init__(Vocabulary(tuple(token for token, _ in pipeline["model"]["vocab"]), special))
-        self._json = json.dumps({**pipeline, "truncation": None, "padding": None}, ensure_ascii=False).encode()
-        self._sentencepiece = _shared_sentencepiece(_model_proto(pipeline, self.vocabulary))
+        self._content = content
+        self._sentencepiece = _sentencepiece_model(pipeline, self.vocabulary)
 
     def describe(self) -> dict[str, Any]:
         return {"kind": "unigram", "special_tokens": dataclasses.asdict(self.vocabulary.special)}
 
     def save(self, folder: Path) -> None:
         with written_whole(folder / TOKENIZER_FILE) as partial:
-            partial.write_bytes(self._json)
+            partial.write_bytes(self._content)
 
     @classmethod
     def load(cls, folder: Path, description: dict[str, Any]) -> UnigramTokenizer:
-        return cls(read_json(folder / TOKENIZER_FILE), SpecialTokens(**description["special_tokens"]))
+        path = folder / TOKENIZER_FILE
+        try:
+            return cls(path.read_bytes(), SpecialTokens(**description["special_tokens"]))
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(f"{path} is damaged ({error}). Restore it from a good copy.") from error
 
     def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
         parts = tf.strings.split(tf.strings.regex_replace(texts, f"[{_SPACES}]+", " "), " ")
-        return parts.with_values(self._sentencepiece.tokenize(parts.values)).merge_dims(1, 2)
+        return parts.with_values(self._sentencepiece.ids(parts.values)).merge_dims(1, 2)
 
     def _words(self, text: str) -> Words:
         ids, word_of_piece = [], []
@@ -70,7 +74,7 @@ class UnigramTokenizer(Tokenizer):
     def _pieces(self, text: str) -> list[tuple[int, int, int]]:
         """The id of each piece, with its start and end in `text`."""
         parts = list(re.finditer(f"[^{_SPACES}]+", text))
-        found = self._sentencepiece.tokenize_with_offsets(tf.constant([part[0] for part in parts], tf.string))
+        found = self._sentencepiece.ids_with_offsets(tf.constant([part[0] for part in parts], tf.string))
         pieces = []
         for part, ids, starts, ends in zip(parts, *(values.to_list() for values in found)):
             # The offsets count bytes.
@@ -86,8 +90,8 @@ def _is_one_word(text: str, word: tuple[int, int], start: int, end: int) -> bool
     return unicodedata.category(text[start])[0] == "M" or all(map(continues_word, text[start - 1 : start + 1]))
 
 
-def _model_proto(pipeline: dict[str, Any], vocabulary: Vocabulary) -> bytes:
-    """A serialised SentencePiece model whose ids are the pipeline's."""
+def _sentencepiece_model(pipeline: dict[str, Any], vocabulary: Vocabulary) -> SentencePieceModel:
+    """Makes the model whose ids are those of a `tokenizer.json`."""
     normalizer = pipeline["normalizer"]
     (rules,) = (step for step in normalizer.get("normalizers", [normalizer]) if step["type"] == "Precompiled")
     special = [*dataclasses.astuple(vocabulary.special), *(token["content"] for token in pipeline["added_tokens"])]
@@ -96,10 +100,4 @@ def _model_proto(pipeline: dict[str, Any], vocabulary: Vocabulary) -> bytes:
         (token, round(score / _SCORE_STEP) * _SCORE_STEP, kinds.get(token, NORMAL))
         for token, score in pipeline["model"]["vocab"]
     )
-    return unigram_model(pieces, base64.b64decode(rules["precompiled_charsmap"]))
-
-
-@functools.cache
-def _shared_sentencepiece(model: bytes) -> text_ops.SentencepieceTokenizer:
-    """Makes each model once in a process: TensorFlow never frees one."""
-    return text_ops.SentencepieceTokenizer(model)
+    return SentencePieceModel(pieces, base64.b64decode(rules["precompiled_charsmap"]))

@@ -38,6 +38,7 @@ class Scorer:
         sequence = self.network.sequence
         ids, cut = self.network.tokenizer.encode(texts, keep=sequence.span(self.windows))
         self.texts_cut += cut
+        self.network.encoder.coverage.warn_once(texts)
         if not ids:
             return np.zeros((0, len(self.labels)), np.float32), np.zeros((0, len(self.labels)), bool)
         windows = [sequence.windows(row) for row in ids]

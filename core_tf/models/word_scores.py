@@ -10,19 +10,25 @@ from core_tf.models.head import Tensors
 class WordScores:
     """Adds each token's TF-IDF score to the logits. It knows rare words that a short fine-tuning never learns.
 
-    `training.blend` fits it after the network.
+    `training.blend` fits it after the network. The kernel has `kernel_rows` rows, and `rows` holds each token's, so
+    that a vocabulary of 250,000 costs only what the training texts used of it. Without `kernel_rows`, as in format
+    version 1, each token has a row.
     """
 
-    def __init__(self, vocabulary_size: int, label_count: int) -> None:
+    def __init__(self, vocabulary_size: int, label_count: int, kernel_rows: int | None = None) -> None:
         self.idf = tf.Variable(tf.zeros([vocabulary_size]), trainable=False)
-        self.kernel = tf.Variable(tf.zeros([vocabulary_size, label_count]), trainable=False)
+        self.kernel = tf.Variable(tf.zeros([kernel_rows or vocabulary_size, label_count]), trainable=False)
         self.bias = tf.Variable(tf.zeros([label_count]), trainable=False)
         self.network_factor = tf.Variable(1.0, trainable=False)
         self.weights = {f"words/{name}": getattr(self, name) for name in ("idf", "kernel", "bias", "network_factor")}
+        self.rows = None
+        if kernel_rows:
+            self.rows = self.weights["words/rows"] = tf.Variable(tf.zeros([vocabulary_size], tf.int64), trainable=False)
 
     def add_to(self, outputs: Tensors, text_ids: tf.Tensor, lengths: tf.Tensor) -> Tensors:
         """Blends a network's `outputs` for `text_ids`, `[batch, tokens]`."""
-        shares = tf_idf(text_ids, lengths, self.idf)[:, :, None] * tf.gather(self.kernel, text_ids)
+        rows = text_ids if self.rows is None else tf.gather(self.rows, text_ids)
+        shares = tf_idf(text_ids, lengths, self.idf)[:, :, None] * tf.gather(self.kernel, rows)
         blended = {"logits": outputs["logits"] * self.network_factor + tf.reduce_sum(shares, axis=1) + self.bias}
         if "shares" in outputs:
             after = tf.shape(outputs["shares"])[1] - tf.shape(text_ids)[1] - 1  # Position 0 is [CLS].

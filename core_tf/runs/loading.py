@@ -21,7 +21,8 @@ def load_network(run: RunFolder, stored: StoredModel, compute: Compute) -> Netwo
             raise UserError("This run keeps a Hub graph, which is float32. Leave out --precision.")
         network = build_network(encoder, stored.model.labels, run.settings.model)
         if stored.model.is_blended:
-            network.words = WordScores(encoder.config.vocab_size, len(network.labels))
+            kernel_rows = stored.model.validation["blend"].get("kernel_rows")
+            network.words = WordScores(encoder.config.vocab_size, len(network.labels), kernel_rows)
     stored.weights.assign_to(network.stored_weights)
     return network
 

@@ -31,21 +31,27 @@ def blend_words(
     """
     network = scorer.network
     size, labels = network.encoder.config.vocab_size, len(network.labels)
-    if size * labels > _MOST_WEIGHTS:
+    train, val = tokenize(train_rows[:: len(train_rows) // _MOST_ROWS + 1], network), tokenize(val_rows, network)
+    # Every token that the training texts lack shares the row of the padding token, which stays zero.
+    padding = network.encoder.vocabulary.pad_id
+    used = np.union1d(np.concatenate(train.ids), [padding])
+    if len(used) * labels > _MOST_WEIGHTS:
         log.info("No blend with word counts: %d labels are too many for it.", labels)
         return {}
     log.info("Fitting a linear model on word counts, to blend with the network.")
-    train, val = tokenize(train_rows[:: len(train_rows) // _MOST_ROWS + 1], network), tokenize(val_rows, network)
     features, tfidf = fit_tf_idf(train.ids, size)
-    kernel, bias = fit_svms(features, train.targets, _SVM_C)
-    margins = tfidf.transform(word_counts(val.ids, size)) @ kernel + bias
+    kernel, bias = fit_svms(features[:, used], train.targets, _SVM_C)
+    margins = tfidf.transform(word_counts(val.ids, size))[:, used] @ kernel + bias
     logits = scorer.logits(val.ids)
     mix = _fit_mix(logits, margins, val.targets)
     if not mix:
         log.info("No blend with word counts: the validation rows do not favour one.")
         return {}
     network_factor, words_factor, shift = mix
-    network.words = words = WordScores(size, labels)
+    network.words = words = WordScores(size, labels, len(used))
+    rows = np.full(size, np.searchsorted(used, padding))
+    rows[used] = np.arange(len(used))
+    words.weights["words/rows"].assign(rows)
     words.idf.assign(tfidf.idf_)
     words.kernel.assign(kernel * words_factor)
     words.bias.assign(bias * words_factor + shift)
@@ -53,7 +59,12 @@ def blend_words(
 
     blended = (logits * network_factor + margins * words_factor + shift).astype(np.float32)
     validated = validation_record({"logits": blended}, val.targets, fit_threshold)
-    blend = {"network_factor": network_factor, "words_factor": words_factor, "val_micro_f1": validated["val_micro_f1"]}
+    blend = {
+        "network_factor": network_factor,
+        "words_factor": words_factor,
+        "kernel_rows": len(used),
+        "val_micro_f1": validated["val_micro_f1"],
+    }
     return {**{name: validated[name] for name in ("threshold", "min_labels", "by_decoder")}, "blend": blend}
 
 

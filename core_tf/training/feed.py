@@ -35,9 +35,11 @@ class Tokenized(NamedTuple):
 
 
 def tokenize(examples: Sequence[Example], network: Network, split: str | None = None) -> Tokenized:
-    """Cuts each text to what the network reads. With the name of the `split`, it says how many were too long."""
-    most = network.sequence.max_text_tokens
-    ids, cut = network.tokenizer.encode([example.text for example in examples], keep=most)
+    """Cuts each text to what the network reads. With the name of the `split`, it says what could not be read."""
+    texts, most = [example.text for example in examples], network.sequence.max_text_tokens
+    ids, cut = network.tokenizer.encode(texts, keep=most)
+    if split:
+        network.encoder.coverage.warn_once(texts)
     if cut and split:
         log.info("%d of %d %s texts are truncated to %d tokens.", cut, len(ids), split, most)
     return Tokenized(ids, label_matrix(examples, network.labels))

@@ -79,7 +79,8 @@ def _compare(name: str, texts: list[str], with_states: list[int], reference: Any
     for index in with_states:
         expected = reference[f"states_{index}"]
         # The reference has no padding, and this has some, which must change nothing.
-        row = np.array([[vocabulary.cls_id, *ids[index][: len(expected) - 2], vocabulary.sep_id, vocabulary.pad_id]])
+        text_ids = reference[f"ids_{index}"][: len(expected) - 2]
+        row = np.array([[vocabulary.cls_id, *text_ids, vocabulary.sep_id, vocabulary.pad_id]])
         inputs = row, np.arange(row.shape[1])[None] < len(expected), np.zeros_like(row)
         states = forward({name: value.astype(np.int32) for name, value in zip(INPUT_NAMES, inputs)})["sequence_output"]
         errors.append(float(np.abs(states[0, : len(expected)] - expected).max()))

@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 from core_tf.encoders.loading import load_pretrained
+from core_tf.errors import UserError
 from core_tf.models.options import ModelOptions
 from core_tf.runs import tensors
 from experiments.to_hub_format import convert
@@ -62,11 +63,15 @@ def test_its_weights_load_into_the_tuned_encoder(hub_folder):
     assert all(map(np.array_equal, tuned.layer.get_weights(), original.layer.get_weights()))
 
 
-def test_float16_asks_for_the_tuned_encoder(hub_folder, tmp_path):
-    result = cli(
-        "train", f"--train={TICKETS}", f"--run_dir={tmp_path}", f"--encoder={hub_folder}", "--precision=float16"
-    )
+@pytest.mark.parametrize("flag", ["--precision=float16", "--freeze_word_table"])
+def test_what_cannot_reach_into_the_graph_asks_for_the_tuned_encoder(hub_folder, tmp_path, flag):
+    result = cli("train", f"--train={TICKETS}", f"--run_dir={tmp_path}", f"--encoder={hub_folder}", flag)
     assert result.refused_with("--tuned_encoder")
+
+
+def test_more_labels_than_unused_tokens_ask_for_the_tuned_encoder(hub_folder):
+    with pytest.raises(UserError, match="only 994 unused tokens.*--tuned_encoder"):
+        load_pretrained(ModelOptions(encoder=str(hub_folder))).reserve_label_tokens(995)
 
 
 def test_an_unreachable_handle_names_the_same_weights_elsewhere(tmp_path, monkeypatch):

@@ -59,6 +59,7 @@ def test_a_finished_run_gains_a_blend_that_every_verb_uses(training, run_copy, t
     best = cli(*training[0], run, "--blend_words").json["best"]
     assert cli(*training[0], run, "--blend_words").json["best"] == best == RunFolder(run_copy).published().validation
     assert cli(*training[0], run).refused_with("--blend_words was True")
+    assert 100 < best["blend"]["kernel_rows"] < 1000  # Of 30,522 tokens, those that the tickets use.
 
     validated = cli("evaluate", run, f"--data={run_copy / 'held_out' / 'val.jsonl'}").json
     assert validated["micro_f1"] == pytest.approx(best["blend"]["val_micro_f1"])
