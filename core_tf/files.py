@@ -2,41 +2,62 @@
 
 from __future__ import annotations
 
+import fcntl
+import glob
 import json
 import os
+import secrets
 import shutil
 import sys
-import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
 from core_tf.errors import UserError
 
 PARTIAL_SUFFIX = ".partial"
+_SECONDS_TO_LOCK = 60
 
 
 @contextmanager
 def written_whole(destination: Path) -> Iterator[Path]:
     """Yields a path to write a file or a folder at; it becomes `destination` if the block succeeds."""
-    destination = destination.resolve()  # Write through a link instead of replacing it.
-    destination.parent.mkdir(parents=True, exist_ok=True)
+    destination = Path(os.path.realpath(destination))  # Write through a link instead of replacing it.
     # A folder of its own, since some writers put temporary files beside their target.
-    workspace = Path(tempfile.mkdtemp(PARTIAL_SUFFIX, f".{destination.name}.", destination.parent))
-    partial = workspace / destination.name
-    try:
+    with workspace_for(destination) as workspace:
+        partial = workspace / destination.name
         yield partial
         for path in [*partial.rglob("*"), partial]:
             _flush_to_disk(path)
         partial.replace(destination)
+
+
+@contextmanager
+def workspace_for(destination: Path) -> Iterator[Path]:
+    """Yields a hidden folder beside `destination`, and removes it at the end, with new parents that stayed empty.
+
+    What a killed process left for the same destination is removed first.
+    """
+    new_folders = [folder for folder in destination.parents if not folder.exists()]
+    prefix = f".{destination.name[:50]}."
+    workspace = destination.with_name(f"{prefix}{secrets.token_hex(6)}{PARTIAL_SUFFIX}")
+    try:
+        workspace.mkdir(0o700, parents=True)
+        with _locked(workspace):
+            _remove_abandoned(destination.parent, prefix)
+            yield workspace
     finally:
-        shutil.rmtree(workspace, ignore_errors=True)
+        _remove_workspace(workspace)
+        with suppress(OSError):
+            for folder in new_folders:
+                folder.rmdir()
 
 
 @contextmanager
 def text_output(path: Path | None, encoding: str = "utf-8") -> Iterator[TextIO]:
-    """A file that appears whole; or standard output, a device or a pipe, which take text as it comes."""
+    """Opens a file that appears whole; or standard output, a device or a pipe, which take text as it comes."""
     if path is None:
         yield sys.stdout
         return
@@ -63,6 +84,37 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[bool]:
+    """Tries for a lock that dies with the process, and yields whether it is held."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        is_held = False
+        with suppress(OSError):  # Another process has it, or the file system has no locks.
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_held = True
+        yield is_held
+    finally:
+        os.close(descriptor)
+
+
+def _remove_abandoned(folder: Path, prefix: str) -> None:
+    """Removes the workspaces that no process holds. A new and empty one may be about to be locked."""
+    for workspace in folder.glob(f"{glob.escape(prefix)}*{PARTIAL_SUFFIX}"):
+        with suppress(OSError):
+            if os.listdir(workspace) or time.time() - workspace.stat().st_mtime > _SECONDS_TO_LOCK:
+                with _locked(workspace) as is_abandoned:
+                    if is_abandoned and not workspace.is_symlink():
+                        _remove_workspace(workspace)
+
+
+def _remove_workspace(workspace: Path) -> None:
+    for folder, _, _ in os.walk(workspace):
+        with suppress(OSError):
+            os.chmod(folder, 0o700)  # A copy of a read-only folder could not be emptied.
+    shutil.rmtree(workspace, ignore_errors=True)
 
 
 def _flush_to_disk(path: Path) -> None:

@@ -14,7 +14,6 @@ from core_tf import limits
 from core_tf.compute.options import ComputeOptions
 from core_tf.data.examples import Example
 from core_tf.data.options import ReadOptions
-from core_tf.errors import UserError
 from core_tf.options import REQUIRED, Options, option
 
 if TYPE_CHECKING:
@@ -88,14 +87,14 @@ def labelled_rows(predictor: Predictor, values: Values, prefer: str) -> tuple[Se
     return run.held_out(split), source
 
 
-def unlabelled_rows(predictor: Predictor, values: Values) -> Iterator[Example]:
-    """Streams the texts of `--data`, or of standard input."""
-    from core_tf.data.reading import stream_texts
+def unlabelled_rows(predictor: Predictor, values: Values) -> tuple[list[str], Iterator[Example]]:
+    """Streams the texts of `--data`, or of standard input. With `--keep_columns` they have their header and cells."""
+    from core_tf.data.reading import stream_rows
 
     path = input_path(values)
     if path is None and sys.stdin.isatty():
         log.info("Reading texts from the keyboard, one on a line. Ctrl-D ends.")
-    return stream_texts(path, ReadOptions.from_values(values), predictor.model.reading)
+    return stream_rows(path, ReadOptions.from_values(values), predictor.model.reading, bool(values.get("keep_columns")))
 
 
 @contextmanager
@@ -110,11 +109,3 @@ def silenced() -> Iterator[None]:
 
 def input_path(values: Values) -> Path | None:
     return None if values.get("data") == Path("-") else values.get("data")
-
-
-def check_output(output: Path | None, values: Values) -> None:
-    """Before the long work, not after it."""
-    if output and output.is_dir():
-        raise UserError(f"--output={output} is a folder. Name a file.")
-    if output and output.is_file() and "data" in values and output.resolve() == values["data"].resolve():
-        raise UserError(f"--output={output} would overwrite the data. Name another file.")

@@ -57,6 +57,8 @@ def exit_cleanly(command: Callable[[], None]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # JSON is UTF-8 in any locale.
     signal.signal(signal.SIGTERM, _stop)  # An exception lets half-written files be cleared away.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # The terminal was closed; `nohup` ignores that.
+        signal.signal(signal.SIGHUP, _stop)
     try:
         command()
         sys.stdout.flush()

@@ -9,7 +9,7 @@ from types import ModuleType
 
 import core_tf
 from core_tf import flags
-from core_tf.cli import console, evaluate, explain, export, inspect, predict, report, train, tune
+from core_tf.cli import console, evaluate, explain, export, inspect, outputs, predict, report, train, tune
 from core_tf.cli.process import configure_process
 from core_tf.compute.options import ComputeOptions
 from core_tf.errors import UserError
@@ -46,8 +46,11 @@ def run_verb(command: str, verb: ModuleType, arguments: Sequence[str]) -> None:
         print(f"Usage: {command} [--flagfile=FILE] [--name=value ...]\n\n{verb.__doc__}")
         print(flags.describe(verb.OPTIONS))
     else:
+        values = flags.parse(arguments, verb.OPTIONS)
+        if verb in VERBS.values():
+            outputs.check_output(values, arguments)
         with console.explaining_sudden_end() if ComputeOptions in verb.OPTIONS else nullcontext():
-            verb.run(flags.parse(arguments, verb.OPTIONS))
+            verb.run(values)
 
 
 def _usage() -> str:

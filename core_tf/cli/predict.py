@@ -10,10 +10,10 @@ from core_tf.cli import common
 from core_tf.compute.options import ComputeOptions
 from core_tf.data.options import ReadOptions
 from core_tf.errors import UserError
-from core_tf.files import text_output
 from core_tf.options import Options, option
 
 log = logging.getLogger(__name__)
+_FORMATS = ("jsonl", "csv", "xlsx")
 
 
 @dataclass(frozen=True)
@@ -21,22 +21,26 @@ class PredictFlags(Options):
     """Input and output"""
 
     data: Path | None = option(None, "A file of texts; standard input if not given.")
-    output: Path | None = option(None, "The file to write; standard output if not given.")
-    output_format: str | None = option(None, "csv if --output ends in .csv, else jsonl.", choices=("jsonl", "csv"))
+    output: Path | None = option(None, "The file to write: .jsonl, .csv or .xlsx; standard output if not given.")
+    output_format: str | None = option(None, "As the name of --output ends, else jsonl.", choices=_FORMATS)
+    keep_columns: bool = option(False, "Repeat the input's own columns before the answer.")
+    scores: str = option("all", "Which labels' scores to write.", choices=("all", "predicted", "none"))
     top_k: int | None = option(None, "Give the K best labels; with --threshold, at most K.", at_least=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (
-            self.output
-            and not self.output_format
-            and self.output.suffix.lower() in (".xlsx", ".tsv", ".parquet", ".gz")
-        ):
-            raise UserError(f"--output cannot be a {self.output.suffix} file. Name a .csv or .jsonl file.")
+        if not self.output_format and self._suffix in ("xls", "xlsm", "ods", "tsv", "parquet", "gz"):
+            raise UserError(f"--output cannot be a .{self._suffix} file. Name a .csv, .xlsx or .jsonl file.")
+        if self.format == "xlsx" and (not self.output or (self.output.exists() and not self.output.is_file())):
+            raise UserError("A workbook can only be written to a file. Give --output=NAME.xlsx.")
 
     @property
-    def is_csv(self) -> bool:
-        return (self.output_format or (self.output and self.output.suffix.lower()[1:])) == "csv"
+    def format(self) -> str:
+        return self.output_format or (self._suffix if self._suffix in _FORMATS else "jsonl")
+
+    @property
+    def _suffix(self) -> str:
+        return self.output.suffix.lower()[1:] if self.output else ""
 
 
 OPTIONS = (common.RunFlags, PredictFlags, common.ThresholdFlags, ReadOptions, ComputeOptions)
@@ -46,30 +50,30 @@ def run(values: common.Values) -> None:
     from tqdm import tqdm
 
     from core_tf.inference.streaming import chunks, with_pauses
-    from core_tf.reporting.writers import CsvWriter, JsonLinesWriter
+    from core_tf.reporting.sheets import check_fits_workbook
+    from core_tf.reporting.writers import Layout, answer_writer
 
     flags, predictor = PredictFlags.from_values(values), common.open_predictor(values)
-    common.check_output(flags.output, values)
     path = common.input_path(values)
-    examples = common.unlabelled_rows(predictor, values)
+    header, examples = common.unlabelled_rows(predictor, values)
+    layout = Layout(predictor.labels, flags.scores, header if flags.keep_columns else None)
     total = None
     if path and path.is_file():  # A first pass finds a broken row now, and not after hours.
-        total = sum(1 for _ in examples)
+        total = 0
+        for total, example in enumerate(examples, 1):
+            if flags.format == "xlsx":
+                check_fits_workbook(total, layout.header, layout.own_cells(example))
         with common.silenced():
-            examples = common.unlabelled_rows(predictor, values)
+            _, examples = common.unlabelled_rows(predictor, values)
     rows = without_labels = 0
-    encoding = "utf-8-sig" if flags.is_csv else "utf-8"  # Excel needs the mark to read UTF-8.
-    with text_output(flags.output, encoding) as file:
-        writer = (CsvWriter if flags.is_csv else JsonLinesWriter)(file, predictor.labels)
-        with tqdm(total=total, unit="text", delay=5, mininterval=2, disable=None if flags.output else True) as bar:
-            for chunk in chunks(with_pauses(examples) if total is None else examples):
-                scores, predicted = predictor.predict([example.text for example in chunk])
-                for row in zip(chunk, scores, predicted):
-                    writer.write(*row)
-                file.flush()
-                rows += len(chunk)
-                without_labels += int((~predicted.any(axis=1)).sum())
-                bar.update(len(chunk))
+    progress = tqdm(total=total, unit="text", delay=5, mininterval=2, disable=None if flags.output else True)
+    with progress, answer_writer(flags.output, flags.format, layout) as write:
+        for chunk in chunks(with_pauses(examples) if total is None else examples):
+            scores, predicted = predictor.predict([example.text for example in chunk])
+            write(chunk, scores, predicted)
+            rows += len(chunk)
+            without_labels += int((~predicted.any(axis=1)).sum())
+            progress.update(len(chunk))
     predictor.warn_of_cut_texts()
     if flags.output or not rows:
         log.info("Wrote %d rows%s.", rows, f" to {flags.output}" if flags.output else "")

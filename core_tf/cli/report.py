@@ -27,7 +27,6 @@ def run(values: common.Values) -> None:
 
     predictor = common.open_predictor(values)
     output = values.get("output") or predictor.run.path / "report.html"
-    common.check_output(output, values)
     examples, source = common.labelled_rows(predictor, values, prefer="test")
     with text_output(output) as file:
         file.write(report_page(predictor, examples, source))

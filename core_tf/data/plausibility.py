@@ -17,9 +17,8 @@ from core_tf.data.joined_names import joining_mark
 _FEW_ROWS = 20  # Under this many, an honest file may well show each label once.
 _SHARE = re.compile(r"[01](\.\d*)?(e[-+]?\d+)?|true|false", re.IGNORECASE)
 _BITS = re.compile(r"[01](\.0*)?([^\w.]*[01](\.0*)?)+")
-_STRAY_SIGNS = re.compile(
-    r"""^[,;|] | [,;|]$ | ^["“] | ^'.*'$ | ^[\[({]\s*['"] | ^[\[({<].*[\])}>]\s*[\[({<].*[\])}>]$""", re.VERBOSE
-)
+# A comma at an end, quotes around it, a list's opening, or several names that are each in brackets.
+_LIST_SYNTAX = re.compile(r""",.*|.*,|".*"|'.*'|“.*”|[\[({]\s*['"].*|([\[({<][^][(){}<>]+[\])}>]\s*){2,}""", re.DOTALL)
 
 
 class Doubt(NamedTuple):
@@ -90,7 +89,7 @@ def doubt_about_names(examples: Sequence[Example], from_lists: bool) -> Doubt | 
     """Doubts names that seem to have been cut at the wrong places, or not cut at all."""
     names = dict.fromkeys(label for example in examples for label in example.labels)
     as_they_are = "--label_separator=none takes the names as they are."
-    if stray := [name for name in names if _has_stray_signs(name)]:
+    if stray := _with_stray_signs(names):
         remedy = f"Mend the cells, or say what separates labels with --label_separator; {as_they_are}"
         return Doubt(f"the label {stray[0][:70]!r} has stray brackets, quotes or commas", remedy, set(stray))
     if _are_bit_strings(names):
@@ -118,10 +117,21 @@ def doubt_about_counts(examples: Sequence[Example], remedy: str) -> Doubt | None
     return None
 
 
-def _has_stray_signs(name: str) -> bool:
-    """Whether a name has a piece of a list's syntax. `:(`, `a) billing` and `[0, 10)` have none."""
-    is_left_open = sum(map(name.count, "([{")) > sum(map(name.count, ")]}"))
-    return any(map(str.isalnum, name)) and (is_left_open or bool(_STRAY_SIGNS.search(name[:1000])))
+def _with_stray_signs(names: Iterable[str]) -> list[str]:
+    """The names that have a piece of a list's syntax. `:(`, `a) billing` and `[0, 10)` have none."""
+    worded = [name for name in names if any(map(str.isalnum, name))]
+    stray = [name for name in worded if _LIST_SYNTAX.fullmatch(name[:1000])]
+    # A list that was cut at its commas leaves one name open, and another that closes it.
+    for opening, closing in ("()", "[]", "{}"):
+        surplus = {
+            name: name.count(opening) - name.count(closing) for name in worded if not re.match(r"[\[(]\d+, ?\d", name)
+        }
+        if any(count < 0 for count in surplus.values()):
+            stray += [name for name, count in surplus.items() if count > 0]
+    for quote in "'\"":
+        if any(name.endswith(quote) and name.count(quote) == 1 for name in worded):
+            stray += [name for name in worded if name.startswith(quote) and name.count(quote) == 1]
+    return stray
 
 
 def _are_bit_strings(names: Iterable[str]) -> bool:

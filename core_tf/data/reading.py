@@ -89,7 +89,7 @@ def read_file(
         examples = _join_annotations(table, examples)
     _check_rows_exist(table, examples)
     _check_guesses(table, columns, chosen.indexes, examples, is_training_file=remembered is None)
-    if remembered is None and len(examples) > 1 and not any(example.text for example in examples):
+    if not columns.given["text_columns"] and len(examples) > 1 and not any(example.text for example in examples):
         raise table.source.error("every text is empty. Name the text's columns with --text_columns.")
     for reason, count in table.left_out.items():
         log.warning("%s: left out %d row%s: %s.", table.source, count, "s" * (count > 1), reason)

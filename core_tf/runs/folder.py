@@ -136,6 +136,11 @@ class RunFolder:
         named = [self.path / name for name in (*ENCODER_FILES, version_1.THRESHOLDS_FILE)]
         return [*weights, *named, self.history, self.trained_rows_file, self._held_out]
 
+    def all_paths(self) -> list[Path]:
+        """Adds to `own_paths` what a folder may hold before it is a run, and what only some runs have."""
+        others = [self.path / name for name in (".lock", "estimator.json", "likelihood")]
+        return [*self.own_paths(), self._manifest, self.tensorboard, *others]
+
     def held_out(self, split: str) -> list[Example]:
         """Reads the `val` or `test` rows; none if the run held out no such rows."""
         if split not in self.manifest.data:

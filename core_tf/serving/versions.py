@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import errno
 import itertools
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from core_tf.files import PARTIAL_SUFFIX, written_whole
+from core_tf.files import workspace_for, written_whole
 
 
 def write_next_version(export_dir: Path, write: Callable[[Path], None]) -> Path:
@@ -16,9 +15,8 @@ def write_next_version(export_dir: Path, write: Callable[[Path], None]) -> Path:
 
     The number is taken by the rename itself, which fails on a folder that has files, so two exports never share one.
     """
-    export_dir.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", export_dir) as workspace:
-        finished = Path(workspace) / "version"
+    with workspace_for(export_dir / "version") as workspace:
+        finished = workspace / "version"
         with written_whole(finished) as partial:
             write(partial)
         newest = max((int(path.name) for path in export_dir.iterdir() if path.name.isdecimal()), default=0)

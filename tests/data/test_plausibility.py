@@ -127,6 +127,7 @@ def test_joined_names_inside_lists_are_refused_too(labels_of):
     "cells",
     [
         ["(a, b)", "(a, c)"],
+        [['"a', 'b"'], ["c"]],
         ["'a', 'b'", "'a'"],
         [["a,", "b"], ["b"]],
         [["['a']"], ["['b']"]],
@@ -157,6 +158,7 @@ def test_pieces_vectors_and_ids_are_refused_with_two_rows_shown(labels_of, cells
         [["play_music"], ["music_query"], ["play_radio"], ["radio_query"], ["query"]],
         [["0"], ["1"], ["0", "1"], ["10", "11"]],
         [["10"], ["11"]],
+        [["<script>alert(1)</script>"], ['"><img src=x>', "\x1b[2J"], ["=1+1", "<b>x</b>"]],
         [[":("], ["a) kids'"], ['5"'], ["Bills (other)"], ["<18"]],
         [[f"intent {row % 48}"] for row in range(60)],
         [["billing", "login"]],
