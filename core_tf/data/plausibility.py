@@ -16,7 +16,7 @@ from core_tf.data.joined_names import joining_mark
 
 _FEW_ROWS = 20  # Under this many, an honest file may well show each label once.
 _SHARE = re.compile(r"[01](\.\d*)?(e[-+]?\d+)?|true|false", re.IGNORECASE)
-_BITS = re.compile(r"[01](\.0*)?([^\w.]*[01](\.0*)?)+")
+_BITS = re.compile(r"[01]{2,}|[01](\.0*)?([^\w.-]+[01](\.0*)?)+")
 # A comma at an end, quotes around it, a list's opening, or several names that are each in brackets.
 _LIST_SYNTAX = re.compile(r""",.*|.*,|".*"|'.*'|“.*”|[\[({]\s*['"].*|([\[({<][^][(){}<>]+[\])}>]\s*){2,}""", re.DOTALL)
 
@@ -130,7 +130,7 @@ def _with_stray_signs(names: Iterable[str]) -> list[str]:
             stray += [name for name, count in surplus.items() if count > 0]
     for quote in "'\"":
         if any(name.endswith(quote) and name.count(quote) == 1 for name in worded):
-            stray += [name for name in worded if name.startswith(quote) and name.count(quote) == 1]
+            stray += [name for name in worded if re.match(rf"{quote}\D", name) and name.count(quote) == 1]
     return stray
 
 

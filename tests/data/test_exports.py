@@ -77,6 +77,10 @@ def test_rows_of_minus_one_are_counted_and_a_stray_one_is_refused(read, caplog):
         read("text,a,b\nx,1,-1\ny,-1,1\nz,-1,-1\n")
 
 
+def test_minus_one_in_a_label_column_is_a_name(read):
+    assert [row.labels for row in read("text,label,seen\nx,-1,1\ny,-1,0\nz,1,0\n")] == [("-1",), ("-1",), ("1",)]
+
+
 def annotation(*values, control="kind", **fields):
     return {"result": [{"from_name": control, "to_name": "t", "value": value} for value in values], **fields}
 

@@ -158,6 +158,8 @@ def test_pieces_vectors_and_ids_are_refused_with_two_rows_shown(labels_of, cells
         [["play_music"], ["music_query"], ["play_radio"], ["radio_query"], ["query"]],
         [["0"], ["1"], ["0", "1"], ["10", "11"]],
         [["10"], ["11"]],
+        [["0.0"], ["1.0"]],
+        [["'90s", "kids'"], ["1-0"]],
         [["<script>alert(1)</script>"], ['"><img src=x>', "\x1b[2J"], ["=1+1", "<b>x</b>"]],
         [[":("], ["a) kids'"], ['5"'], ["Bills (other)"], ["<18"]],
         [[f"intent {row % 48}"] for row in range(60)],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from core_tf.data import names
 from core_tf.data.table import Record, Table
 
 
@@ -24,13 +25,11 @@ def adapt_doccano(table: Table, sample: list[Record], labelled: bool) -> str | N
 
 def adapt_github(table: Table, sample: list[Record], labelled: bool) -> str | None:
     """GitHub's issues, from its API or `gh issue list --json`, nest a milestone that has a title and a text too."""
-    header = set(table.header)
-    if not table.has_lists or "title" not in header or "text" in header or not header & {"milestone", "node_id"}:
+    own = {name for name in table.header if name not in table.derived}
+    bodies = {name for name in own if names.meaning(name) in names.BODIES} - {"comments"}
+    if not (table.has_lists and "title" in own and bodies <= {"body"} and own & {"milestone", "node_id"}):
         return None
-    if "description" in header and "body" not in header:  # GitLab's name for it.
-        table.hints.text = ["title", "description"]
-        return "GitLab"
-    table.hints.text = [name for name in ("title", "body") if name in header]
+    table.hints.text = ["title", *bodies]
     return "GitHub"
 
 
