@@ -32,6 +32,16 @@ def vocabulary(tiny_folder):
 
 
 @pytest.fixture(scope="session")
+def hub_folder(tmp_path_factory):
+    """A real Hub-format SavedModel, made from BERT-tiny's weights."""
+    from experiments.to_hub_format import convert
+
+    folder = tmp_path_factory.mktemp("hub") / "bert"
+    convert(TINY, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def training(tmp_path_factory):
     """CORE on BERT-tiny, trained on the bundled tickets: the command, its result, and the run folder."""
     folder = tmp_path_factory.mktemp("trained") / "run"

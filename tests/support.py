@@ -9,6 +9,7 @@ import json
 import logging
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -22,6 +23,7 @@ ROOT = Path(__file__).parent.parent
 TICKETS = ROOT / "data" / "tickets" / "tickets.csv"
 RELEASED = ROOT / "tests" / "runs" / "released" / "version_1"
 TINY = "google/bert_uncased_L-2_H-128_A-2"
+NO_DROPOUT = ("--dropout=0", "--encoder_dropout=0", "--attention_dropout=0")
 SMALL = (f"--encoder={TINY}", "--max_length=64", "--batch_size=16", "--learning_rate=1e-3", "--head_rate_factor=10")
 TEXTS = ["I was charged twice, please refund me.", "", "naïve Straße a\x97b soft\xadhyphen 世界 😀", "Cannot log in"]
 
@@ -64,8 +66,8 @@ def cli(*arguments, script=None):
     return Result(code, out.getvalue(), err.getvalue())
 
 
-def start(*arguments, env=None, **options):
-    command = [sys.executable, "-m", "core_tf", *map(str, arguments)]
+def start(*arguments, env=None, module="core_tf", **options):
+    command = [sys.executable, "-m", module, *map(str, arguments)]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen(command, text=True, cwd=ROOT, env={**os.environ, **(env or {})}, **pipes, **options)
 
@@ -76,6 +78,40 @@ def finish(process, input=None):
     finally:
         process.kill()
     return Result(process.returncode, out, err)
+
+
+def start_workers(*arguments, env=None, **options):
+    """Starts a command as each of two workers of one cluster on this machine. The first is the chief."""
+    with socket.socket() as first, socket.socket() as second:
+        for each in (first, second):
+            each.bind(("127.0.0.1", 0))
+        cluster = {"worker": [f"127.0.0.1:{each.getsockname()[1]}" for each in (first, second)]}
+    configs = [{"cluster": cluster, "task": {"type": "worker", "index": index}} for index in range(2)]
+    return [start(*arguments, env={**(env or {}), "TF_CONFIG": json.dumps(config)}, **options) for config in configs]
+
+
+def newest_checkpoint(run):
+    return max((run / "checkpoints").glob("step-*"), default=None)
+
+
+def saved_step(run):
+    return int(path.stem[5:]) if (path := newest_checkpoint(run)) else 0
+
+
+@contextlib.contextmanager
+def no_batch_norm():
+    """Checks the graphs that run in the block. oneDNN's batch norm corrupts the heap when two calls overlap."""
+    from tensorflow.python.eager import context
+
+    with context.collect_graphs(optimized=True) as graphs:
+        yield
+    nodes = [
+        node
+        for graph in graphs
+        for part in (graph.node, *(f.node_def for f in graph.library.function))
+        for node in part
+    ]
+    assert any("Gather" in node.op for node in nodes) and not any("BatchNorm" in node.op for node in nodes)
 
 
 def wait_until(condition, process):

@@ -8,20 +8,14 @@ import json
 import logging
 import os
 import signal
-import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from core_tf.errors import Stopped, UserError
 from core_tf.terminal import printable
 
 log = logging.getLogger("core_tf")
-_SUDDEN_END = (
-    "Error: core-tf was killed, or crashed. Out of memory is the usual cause: lower --micro_batch_tokens, then run "
-    "the command again. Training resumes from its last checkpoint."
-)
 
 
 class _Formatter(logging.Formatter):
@@ -34,22 +28,12 @@ def print_json(value: Any) -> None:
     print(printable(json.dumps(value, indent=2, ensure_ascii=False)))
 
 
-@contextmanager
-def explaining_sudden_end() -> Iterator[None]:
-    """A process that runs out of memory is mostly killed before it can speak, so a second one waits to say so."""
-    command = ["/bin/sh", "-c", 'read -r line; printf "\\n%s\\n" "$0" >&2', _SUDDEN_END]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as witness:
-        try:
-            yield
-        finally:
-            witness.kill()
-
-
 def _stop(signal_number: int, frame: object) -> None:
     raise Stopped(signal_number)
 
 
 def exit_cleanly(command: Callable[[], None]) -> None:
+    """Runs a command with its log on standard error, and turns each way that it can end into a status."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     log.handlers, log.propagate = [handler], False

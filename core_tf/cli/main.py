@@ -11,6 +11,7 @@ import core_tf
 from core_tf import flags
 from core_tf.cli import console, evaluate, explain, export, inspect, outputs, predict, report, train, tune
 from core_tf.cli.process import configure_process
+from core_tf.cli.sudden_end import explaining_sudden_end
 from core_tf.compute.options import ComputeOptions
 from core_tf.errors import UserError
 
@@ -49,7 +50,7 @@ def run_verb(command: str, verb: ModuleType, arguments: Sequence[str]) -> None:
         values = flags.parse(arguments, verb.OPTIONS)
         if verb in VERBS.values():
             outputs.check_output(values, arguments)
-        with console.explaining_sudden_end() if ComputeOptions in verb.OPTIONS else nullcontext():
+        with explaining_sudden_end() if ComputeOptions in verb.OPTIONS else nullcontext():
             verb.run(values)
 
 

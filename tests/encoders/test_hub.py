@@ -10,15 +10,7 @@ from core_tf.encoders.loading import load_pretrained
 from core_tf.errors import UserError
 from core_tf.models.options import ModelOptions
 from core_tf.runs import tensors
-from experiments.to_hub_format import convert
 from tests.support import SMALL, TEXTS, TICKETS, TINY, cli, score_matrix, serving, write_texts
-
-
-@pytest.fixture(scope="module")
-def hub_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("hub") / "bert"
-    convert(TINY, folder)
-    return folder
 
 
 def test_fine_tunes_from_a_url_and_exports_a_model_that_stands_alone(hub_folder, tmp_path, monkeypatch):

@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
-from tensorflow.python.eager import context
 
 from core_tf.compute.devices import Compute
 from core_tf.compute.options import ComputeOptions
 from core_tf.inference.explanation import explain
 from core_tf.inference.scorer import Scorer
-from tests.support import TEXTS, network
+from tests.support import TEXTS, network, no_batch_norm
 
 MODELS = ("core", "core_peak", "bert", "bert_mean", "bert_peak", "leam_bert")
 HEADS = [{"attention": "shared"}, {"attention": "conv2d"}, *({"model": model} for model in MODELS)]
@@ -20,7 +19,8 @@ def scorer(request):
 
 
 def test_a_row_scores_the_same_in_any_batch(scorer):
-    together = scorer.scores(TEXTS)
+    with no_batch_norm():
+        together = scorer.scores(TEXTS)
     assert np.isfinite(together).all()
     np.testing.assert_allclose(scorer.scores(TEXTS[::-1])[::-1], together, atol=1e-6)
     np.testing.assert_allclose([scorer.scores([text])[0] for text in TEXTS], together, atol=1e-6)
@@ -42,10 +42,8 @@ def test_an_explanation_has_the_models_scores_and_exact_shares_add_up(scorer, te
 def test_no_batch_norm_is_left_for_overlapping_calls_to_corrupt(precision):
     compute = Compute(ComputeOptions(precision=precision))
     scorer = Scorer(network(compute=compute), compute)
-    with context.collect_graphs(optimized=True) as graphs:
-        scorer.logits([np.arange(9)])
-    operations = " ".join(node.op for graph in graphs for node in graph.node)
-    assert "Softmax" in operations and "BatchNorm" not in operations
+    with no_batch_norm():
+        assert np.isfinite(scorer.logits([np.arange(9)])).all()
 
 
 def test_occlusion_is_the_fall_when_a_word_is_deleted():

@@ -8,7 +8,7 @@ from core_tf.errors import Stopped
 from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
 from core_tf.training.loop import Loop
-from tests.support import SMALL, TEXTS, cli, score_matrix, write_jsonl, write_texts
+from tests.support import SMALL, TEXTS, cli, no_batch_norm, score_matrix, write_jsonl, write_texts
 
 WORDS = ("--embedding_size=16", "--learning_rate=0.03", "--dropout=0.1", "--max_steps=60", "--validation_steps=30")
 BERT = (*SMALL, "--max_steps=60", "--validation_steps=30")
@@ -68,7 +68,8 @@ def test_it_learns_resumes_scores_exports_and_tunes(model, data, tmp_path, monke
     assert ("Resuming from step 5" in result.err) == bool(SYSTEMS[model]) and "ignored" not in result.err
 
     texts = [*TEXTS, "refund my password", "the parcel now " * 5]
-    rows = cli("predict", f"--run_dir={run}", f"--data={write_texts(tmp_path / 'new.jsonl', texts)}").rows
+    with no_batch_norm():
+        rows = cli("predict", f"--run_dir={run}", f"--data={write_texts(tmp_path / 'new.jsonl', texts)}").rows
     scores = score_matrix(rows)
     assert ((scores >= 0) & (scores <= 1)).all() and len(np.unique(scores)) > 2
     served = tf.saved_model.load(cli("export", f"--run_dir={run}", f"--export_dir={tmp_path / 'out'}").out.strip())

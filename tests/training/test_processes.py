@@ -1,10 +1,8 @@
 """Real processes that are killed, signalled, starved, or run side by side."""
 
-import json
 import os
 import resource
 import signal
-import socket
 import sys
 
 import numpy as np
@@ -13,28 +11,31 @@ import pytest
 from core_tf.files import read_json
 from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
-from tests.support import SMALL, TICKETS, cli, finish, start, wait_until
+from tests.support import (
+    NO_DROPOUT,
+    SMALL,
+    TICKETS,
+    cli,
+    finish,
+    newest_checkpoint,
+    saved_step,
+    start,
+    start_workers,
+    wait_until,
+)
 
 # Two micro-batches a step, dropout and shuffling on, and more than one epoch.
 TRAIN = ("train", f"--train={TICKETS}", *SMALL, "--micro_batch_tokens=256", "--max_steps=24", "--validation_steps=8")
 EXACT = (*TRAIN, "--deterministic", "--checkpoint_steps=3", "--fit_threshold", "--crop=16", "--average_weights")
-NO_DROPOUT = ("--dropout=0", "--encoder_dropout=0", "--attention_dropout=0")
 
 
-def newest(run):
-    return max((run / "checkpoints").glob("step-*"), default=None)
-
-
-def step_of(run):
-    return int(newest(run).stem[5:]) if newest(run) else 0
-
-
+@pytest.mark.slow
 def test_a_run_that_is_killed_signalled_and_starved_ends_as_an_unbroken_one(tmp_path):
     unbroken, run = tmp_path / "unbroken", tmp_path / "broken"
     reference = start(*EXACT, f"--run_dir={unbroken}")
 
     process = start(*EXACT, f"--run_dir={run}")
-    wait_until(lambda: step_of(run) >= 3, process)
+    wait_until(lambda: saved_step(run) >= 3, process)
     process.send_signal(signal.SIGSTOP)
     assert cli(*EXACT, f"--run_dir={run}").refused_with("Another process")
     process.kill()
@@ -42,43 +43,38 @@ def test_a_run_that_is_killed_signalled_and_starved_ends_as_an_unbroken_one(tmp_
     assert finish(reference).json["best"]
 
     for number in (signal.SIGTERM, signal.SIGINT):
-        before = step_of(run)
+        before = saved_step(run)
         process = start(*EXACT, f"--run_dir={run}")
-        wait_until(lambda before=before: step_of(run) > before, process)
+        wait_until(lambda before=before: saved_step(run) > before, process)
         process.send_signal(number)
         result = finish(process)
         assert result.code == 128 + number and "Traceback" not in result.err and "Error" not in result.err
-        assert f"Resuming from step {before} " in result.err and f"Saved at step {step_of(run)}." in result.err
+        assert f"Resuming from step {before} " in result.err and f"Saved at step {saved_step(run)}." in result.err
 
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (5_000_000, 5_000_000))
 
-    before = newest(run)
+    before = newest_checkpoint(run)
     assert finish(start(*EXACT, f"--run_dir={run}", preexec_fn=small_disk)).refused_with("free some space")
-    assert newest(run) == before and not list(run.rglob("*.partial"))
+    assert newest_checkpoint(run) == before and not list(run.rglob("*.partial"))
 
     assert finish(start(*EXACT, f"--run_dir={run}")).code == 0
-    for path, expected in ((newest(run), newest(unbroken)), (run / "best.safetensors", unbroken / "best.safetensors")):
+    for path, expected in (
+        (newest_checkpoint(run), newest_checkpoint(unbroken)),
+        (run / "best.safetensors", unbroken / "best.safetensors"),
+    ):
         np.testing.assert_equal(tensors.read_values(path), tensors.read_values(expected))
         assert tensors.read_notes(path) == tensors.read_notes(expected)
     assert RunFolder(run).published() == RunFolder(unbroken).published()
 
 
-def start_workers(*command):
-    with socket.socket() as first, socket.socket() as second:
-        for each in (first, second):
-            each.bind(("127.0.0.1", 0))
-        cluster = {"worker": [f"127.0.0.1:{each.getsockname()[1]}" for each in (first, second)]}
-    configs = [{"cluster": cluster, "task": {"type": "worker", "index": index}} for index in range(2)]
-    return [start(*command, env={"TF_CONFIG": json.dumps(config), "CUDA_VISIBLE_DEVICES": ""}) for config in configs]
-
-
+@pytest.mark.slow
 def test_two_workers_resume_after_a_kill_and_match_one(tmp_path):
     run, alone = tmp_path / "run", tmp_path / "alone"
     command = (*TRAIN, *NO_DROPOUT, "--checkpoint_steps=3", "--batch_size=15", "--average_weights")
     chief, other = start_workers(*command, f"--run_dir={run}")
     try:
-        wait_until(lambda: step_of(run) >= 3, chief)
+        wait_until(lambda: saved_step(run) >= 3, chief)
     finally:
         other.kill()
         finish(other)
@@ -95,9 +91,27 @@ def test_two_workers_resume_after_a_kill_and_match_one(tmp_path):
     assert cli(*command, f"--run_dir={alone}").code == 0
     for got, expected in zip(read_json(run / "history.json"), read_json(alone / "history.json")):
         assert got == pytest.approx(expected, rel=1e-3)
-    values, expected = tensors.read_values(newest(run)), tensors.read_values(newest(alone))
-    assert step_of(run) == 24
+    values, expected = tensors.read_values(newest_checkpoint(run)), tensors.read_values(newest_checkpoint(alone))
+    assert saved_step(run) == 24
     assert max(np.abs(values[name] - expected[name]).max() for name in expected) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("number", "blames_memory"), [(signal.SIGABRT, False), (signal.SIGSEGV, False), (signal.SIGKILL, True)]
+)
+def test_only_a_kill_is_blamed_on_memory(run_dir, tmp_path, number, blames_memory):
+    os.mkfifo(texts := tmp_path / "texts")
+    process = start(
+        "predict",
+        f"--run_dir={run_dir}",
+        f"--data={texts}",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0)),
+    )
+    with texts.open("w"):  # Returns once the command has begun to read.
+        process.send_signal(number)
+        process.wait()
+    (message,) = [line for line in finish(process).err.splitlines() if line.startswith("Error: ")]
+    assert ("memory" in message, "crashed" in message) == (blames_memory, not blames_memory)
 
 
 def test_a_broken_tf_config_is_named(tmp_path, monkeypatch):
@@ -105,11 +119,14 @@ def test_a_broken_tf_config_is_named(tmp_path, monkeypatch):
     assert cli(*TRAIN, f"--run_dir={tmp_path}").refused_with("TF_CONFIG")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="Reads /proc.")
 def test_running_out_of_memory_names_the_remedy(tmp_path):
     run = tmp_path / "run"
     huge = ("--attention=conv2d", "--max_length=512", "--batch_size=200", "--micro_batch_tokens=200000")
-    process = start(*TRAIN, *huge, f"--run_dir={run}", env={"CUDA_VISIBLE_DEVICES": ""})
+    process = start(
+        *TRAIN, *huge, f"--run_dir={run}", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2**42,) * 2)
+    )
     wait_until((run / "tensorboard").exists, process)
     with open(f"/proc/{process.pid}/statm") as status:
         cap = int(status.read().split()[0]) * os.sysconf("SC_PAGE_SIZE") + 600_000_000

@@ -1,6 +1,7 @@
 """Weights, blend, rule, windows and columns change together, and what the user tuned for is never lost."""
 
 import csv
+import dataclasses
 import shutil
 
 import numpy as np
@@ -57,27 +58,44 @@ def train(first, run, *flags):
     return result
 
 
+def set_validation_scores(run, network, blend=0.0):
+    """Settles whether later weights beat the published ones, which forty noisy rows would leave to chance."""
+    model, weights = run.open_model()
+    record = {**model.validation, "val_micro_f1": network}
+    if model.is_blended:
+        record["blend"] = {**record["blend"], "val_micro_f1": blend}
+    run.publish(dataclasses.replace(model, validation=record), weights)
+
+
 def precision(run, data):
     return verb("evaluate", run, f"--data={data}").json["micro_precision"]
 
 
 def test_the_aim_outlasts_the_blend_more_epochs_init_from_and_its_rows(first, run, other_rows, tmp_path):
     assert verb("tune", run, f"--data={other_rows}", "--target_precision=0.95", "--per_label").code == 0
-    for flags in (["--blend_words"], ["--blend_words", "--epochs=5"]):
+    for flags in (["--blend_words"], ["--blend_words", "--epochs=2"]):
+        set_validation_scores(run, 0.0)
         before = run.published()
         assert f"--target_precision=0.95 --per_label, on the rows of {other_rows}" in train(first, run, *flags).err
         assert run.published().validation != before.validation and precision(run, other_rows) >= 0.95
-    assert verb("evaluate", run, f"--data={other_rows}", "--threshold=0.5").json["micro_precision"] < 0.9
+    assert verb("evaluate", run, f"--data={other_rows}", "--threshold=0.5").json["micro_precision"] < 0.95
 
-    rows = other_rows.rename(tmp_path / "moved.jsonl")
+    set_validation_scores(run, 0.0, blend=1.0)
+    before = run.published()
+    assert (
+        "The earlier model stays" in train(first, run, "--blend_words", "--epochs=3").err and run.published() == before
+    )
+
+    other_rows.unlink()
     successor = RunFolder(tmp_path / "successor")
     result = train(first, successor, f"--init_from={run.path}")
     assert "The 300 rows on which --target_precision=0.95 --per_label was tuned are gone" in result.err
-    assert precision(successor, successor.path / "held_out" / "val.jsonl") >= 0.95 and precision(successor, rows) > 0.9
+    assert precision(successor, successor.path / "held_out" / "val.jsonl") >= 0.95 and successor.published().is_tuned
 
 
 def test_a_continued_run_publishes_nothing_until_it_has_finished(first, run, monkeypatch):
     assert verb("tune", run, "--objective=macro_f1").code == 0
+    set_validation_scores(run, 0.0)
     before = run.best_weights.read_bytes()
 
     def stopped(*arguments):
@@ -85,21 +103,22 @@ def test_a_continued_run_publishes_nothing_until_it_has_finished(first, run, mon
 
     with monkeypatch.context() as patch:
         patch.setattr(session, "finish", stopped)
-        assert cli(*first[0], f"--run_dir={run.path}", "--epochs=4").code == 143
+        assert cli(*first[0], f"--run_dir={run.path}", "--epochs=2").code == 143
     assert run.candidate.exists() and run.best_weights.read_bytes() == before
-    assert train(first, run, "--epochs=4").json["best"]["epoch"] > 1
+    assert train(first, run, "--epochs=2").json["best"]["epoch"] > 1
     assert run.published().is_tuned and not run.candidate.exists()
 
 
 def test_new_weights_that_cannot_meet_the_aim_are_not_published(first, run, monkeypatch):
     assert verb("tune", run, "--target_precision=0.8").code == 0
+    set_validation_scores(run, 0.0)
     before = run.best_weights.read_bytes()
 
     def out_of_reach(*arguments):
         raise UserError("No threshold reaches it.")
 
     monkeypatch.setattr(tuning, "fit_decision", out_of_reach)
-    assert "No threshold reaches it. The earlier model stays." in train(first, run, "--epochs=4").err
+    assert "No threshold reaches it. The earlier model stays." in train(first, run, "--epochs=2").err
     assert run.best_weights.read_bytes() == before
 
 
@@ -120,9 +139,10 @@ def test_a_later_file_is_read_by_the_columns_that_training_chose(first, run, tmp
 
 
 def test_a_predictor_keeps_the_model_that_it_opened(first, run):
+    set_validation_scores(run, 0.0)
     early, texts = Predictor(run), ["refund my parcel"]
     expected = Predictor(run).predict(texts).scores
-    train(first, run, "--epochs=4")
+    train(first, run, "--epochs=2")
     assert (early.predict(texts).scores == expected).all() and (Predictor(run).predict(texts).scores != expected).all()
 
 

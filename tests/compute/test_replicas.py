@@ -1,0 +1,141 @@
+"""Whole commands as processes on two replicas, which they find by the code that finds two GPUs."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from core_tf.data.reading import read_examples
+from core_tf.files import read_json
+from tests.support import (
+    NO_DROPOUT,
+    ROOT,
+    SMALL,
+    TEXTS,
+    TICKETS,
+    cli,
+    finish,
+    saved_step,
+    score_matrix,
+    start,
+    start_workers,
+    wait_until,
+    write_jsonl,
+    write_texts,
+)
+
+TWO = {"CORE_TF_CPU_REPLICAS": "2"}
+PAPER = f"--flagfile={ROOT / 'experiments' / 'aapd.flags'}"
+
+
+def on_two_replicas(*commands, module="core_tf"):
+    """Runs commands two at a time, since each spends most of its time on one core, starting."""
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(lambda command: finish(start(*command, env=TWO, module=module)), commands))
+    for result in results:
+        assert result.code == 0, result.err
+    return results
+
+
+@pytest.fixture(scope="module")
+def data_dir(tmp_path_factory):
+    """Splits of odd sizes, which no number of replicas divides."""
+    folder, rows = tmp_path_factory.mktemp("splits"), [row._asdict() for row in read_examples(TICKETS)]
+    for split, part in (("train", rows[:61]), ("val", rows[61:72]), ("test", rows[72:85])):
+        write_jsonl(folder / f"{split}.jsonl", [{"text": row["text"], "labels": row["labels"]} for row in part])
+    return folder
+
+
+def assert_scored_as_on_one_device_and_exported(run, data_dir):
+    alone = cli("evaluate", f"--run_dir={run}", f"--data={data_dir / 'test.jsonl'}", "--threshold=0.5").json
+    assert read_json(run / "reproduction.json")["ours"]["macro_auc"] == pytest.approx(alone["macro_auc"], abs=0.02)
+    assert (run / "export" / "1" / "saved_model.pb").exists()
+
+
+@pytest.mark.slow
+def test_the_reproduction_scores_and_exports_with_the_hub_graph_and_with_the_v100s_flags(
+    hub_folder, data_dir, tmp_path
+):
+    command = (PAPER, f"--data_dir={data_dir}", f"--encoder={hub_folder}", "--max_steps=2", "--batch_size=8")
+    variants = {tmp_path / "p40": (), tmp_path / "v100": ("--tuned_encoder", "--precision=float16")}
+    commands = [(*command, f"--run_dir={run}", *flags) for run, flags in variants.items()]
+    for run, result in zip(variants, on_two_replicas(*commands, module="experiments.reproduce")):
+        assert "2 replicas" in result.err and "Exported to" in result.out
+        assert_scored_as_on_one_device_and_exported(run, data_dir)
+
+
+@pytest.mark.slow
+def test_preflight_rehearses_on_both_replicas(data_dir):
+    (result,) = on_two_replicas((PAPER, f"--data_dir={data_dir}", *SMALL), module="experiments.preflight")
+    assert "2 replicas" in result.out and "an export all work" in result.out
+
+
+@pytest.mark.slow
+def test_a_killed_run_resumes_and_every_verb_answers_as_on_one_device(tmp_path):
+    folder = tmp_path / "run"
+    run, data = f"--run_dir={folder}", f"--data={write_texts(tmp_path / 'new.jsonl', TEXTS[:3])}"
+    train = ("train", f"--train={TICKETS}", run, *SMALL, "--max_steps=30", "--checkpoint_steps=3")
+    train += ("--average_weights", "--blend_words", "--fit_threshold")
+    process = start(*train, env=TWO)
+    wait_until(lambda: saved_step(folder) >= 3, process)
+    process.kill()
+    assert "2 replicas" in finish(process).err
+    assert "Resuming from step" in on_two_replicas(train)[0].err
+
+    tuned, explained = on_two_replicas(("tune", run, "--per_label"), ("explain", run, data, "--json"))
+    evaluated, predicted, _, exported = on_two_replicas(
+        ("evaluate", run), ("predict", run, data), ("report", run), ("export", run, f"--export_dir={tmp_path / 'out'}")
+    )
+    assert tuned.json["held_out_test"]["after"].items() <= evaluated.json.items()
+    assert evaluated.json["micro_f1"] == cli("evaluate", run).json["micro_f1"]
+    np.testing.assert_allclose(score_matrix(predicted.rows), score_matrix(cli("predict", run, data).rows), atol=1e-5)
+    for row, explanation in zip(predicted.rows, explained.rows):
+        assert all(
+            each["score"] == pytest.approx(row["scores"][name], abs=1e-5)
+            for name, each in explanation["labels"].items()
+        )
+    assert "Worst mistakes" in (folder / "report.html").read_text(encoding="utf-8")
+    assert exported.out.strip() == str(tmp_path / "out" / "1")
+
+
+@pytest.mark.slow
+def test_each_family_of_systems_trains_and_validates_as_one_device_scores(data_dir, tmp_path):
+    words = ("--embedding_size=8", "--hidden_size=4", "--recurrent_layers=1", "--max_labels=3", "--max_steps=2")
+    families = {
+        "seq2set": words,
+        "bert_labseq": (*SMALL, "--hidden_size=4", "--max_steps=2"),
+        "bert_onelab": (*SMALL, "--max_steps=2", "--negative_share=0.3"),
+        "cc": (),
+    }
+    val = data_dir / "val.jsonl"
+    command = ("train", f"--train={data_dir / 'train.jsonl'}", f"--val={val}")
+    commands = [
+        (*command, f"--model={name}", f"--run_dir={tmp_path / name}", *flags) for name, flags in families.items()
+    ]
+    for name, result in zip(families, on_two_replicas(*commands)):
+        rows = cli("predict", f"--run_dir={tmp_path / name}", f"--data={val}").rows
+        truth = np.array([[label in example.labels for label in rows[0]["scores"]] for example in read_examples(val)])
+        chances = np.where(truth, score_matrix(rows), 1 - score_matrix(rows))
+        assert "2 replicas" in result.err
+        assert result.json["best"]["val_loss"] == pytest.approx(-np.log(chances).sum(axis=1).mean(), rel=1e-3), name
+
+
+@pytest.mark.slow
+def test_two_workers_of_two_replicas_train_as_one_and_the_chief_scores_and_exports(data_dir, tmp_path):
+    run, flags = tmp_path / "run", (*SMALL, *NO_DROPOUT, "--max_steps=4", "--batch_size=15", "--blend_words")
+    command = (PAPER, f"--data_dir={data_dir}", f"--run_dir={run}", *flags)
+    chief, other = map(finish, start_workers(*command, env=TWO, module="experiments.reproduce"))
+    assert (chief.code, other.code, other.out) == (0, 0, ""), chief.err + other.err
+    assert "4 replicas" in chief.err and "Exported to" in chief.out
+    assert_scored_as_on_one_device_and_exported(run, data_dir)
+
+    files = (f"--train={data_dir / 'train.jsonl'}", f"--val={data_dir / 'val.jsonl'}")
+    assert cli("train", PAPER, *files, f"--run_dir={tmp_path / 'alone'}", *flags).code == 0
+    (together,), (alone,) = (read_json(folder / "history.json") for folder in (run, tmp_path / "alone"))
+    assert together == pytest.approx(alone, rel=1e-3)
+
+
+@pytest.mark.parametrize("count", ["0", "two", "-1"])
+def test_a_count_that_makes_no_sense_is_named(run_dir, monkeypatch, count):
+    monkeypatch.setenv("CORE_TF_CPU_REPLICAS", count)
+    assert cli("evaluate", f"--run_dir={run_dir}").refused_with(f"CORE_TF_CPU_REPLICAS={count} must be a number")

@@ -1,0 +1,39 @@
+"""The recipes that ship in the package."""
+
+import pytest
+
+from core_tf import flags
+from core_tf.cli import train
+from core_tf.recipes import RECIPES
+from core_tf.runs.folder import RunFolder
+from tests.support import ROOT, TICKETS, cli
+
+
+def parsed(*arguments):
+    return flags.parse(arguments, train.RECIPE_OPTIONS)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name == "tiny" else pytest.mark.slow) for name in RECIPES]
+)
+def test_each_trains_with_its_own_encoder_from_any_folder(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = cli("train", f"--recipe={name}", f"--train={TICKETS}", "--run_dir=run", "--max_steps=4")
+    assert result.json["best"]["step"] == 4 and "ignored" not in result.err
+    assert RunFolder(tmp_path / "run").settings.model.encoder == parsed(f"--recipe={name}")["encoder"]
+    assert len(cli("predict", "--run_dir=run", f"--data={TICKETS.with_name('new.txt')}").rows) == 4
+
+
+def test_any_other_flag_wins_wherever_it_stands():
+    expected = {**parsed("--recipe=english"), "epochs": 7, "blend_words": False}
+    assert parsed("--epochs=7", "--recipe=english", "--noblend_words") == expected != parsed("--recipe=english")
+
+
+def test_the_earlier_flag_file_is_the_english_recipe():
+    assert parsed(f"--flagfile={ROOT / 'experiments' / 'cpu.flags'}") == parsed("--recipe=english")
+
+
+def test_inspect_estimates_truncation_for_a_recipe():
+    assert cli("inspect", f"--data={TICKETS}", "--json").json["room_for_text"] == 320 - 3 - 7
+    assert cli("inspect", f"--data={TICKETS}", "--json", "--recipe=english").json["room_for_text"] == 254
+    assert cli("inspect", f"--data={TICKETS}", "--recipe=german").refused_with("english, multilingual, tiny")
