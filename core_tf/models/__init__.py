@@ -19,6 +19,15 @@ class Kind(NamedTuple):
     decodes: bool = False  # It has a rule of its own for choosing labels, in place of a threshold.
     without: tuple[str, ...] = ()  # Flags of its family that it cannot use.
 
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether its encoder comes from `--encoder`, and not from the words of the training texts."""
+        return self.family == "bert"
+
+    @property
+    def has_word_vectors(self) -> bool:
+        return self.family != "svm"
+
 
 _RECURRENT = ("hidden_size", "beam_size", "max_labels")
 _SGM = (*_RECURRENT, "recurrent_layers", "global_embedding")

@@ -59,7 +59,7 @@ class JointSequence:
             raise UserError(
                 f"{len(label_ids)} labels leave no position for the text in --max_length={max_length}. "
                 f"Raise it well above {self.overhead}, if the encoder allows. "
-                "--model=bert_mean needs no label tokens and takes any number of labels."
+                "--model=bert_mean needs no label tokens."
             )
 
     def join(self, text_ids: tf.Tensor, lengths: tf.Tensor, labels: tf.Tensor | None = None) -> Joined:

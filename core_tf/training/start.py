@@ -26,12 +26,12 @@ from core_tf.training.transfer import transfer_encoder, transfer_head
 def start_network(
     examples: Sequence[Example], run: RunFolder, earlier: RunFolder | None, settings: Settings, compute: Compute
 ) -> Network:
-    """From pretrained weights, or from an `earlier` run's. If `run` has a checkpoint, they only give its shape."""
+    """Builds the network from pretrained weights, or an `earlier` run's. For a checkpoint, it only has the shape."""
     labels, options, kind = list(count_labels(examples)), settings.model, MODELS[settings.model.model]
     descriptions = []
     if "label_descriptions" in kind.flags and not run.has_checkpoint:
         descriptions = describe(labels, Path(options.label_descriptions) if options.label_descriptions else None)
-    if kind.family == "bert" and not (run.has_checkpoint or earlier):
+    if kind.is_pretrained and not (run.has_checkpoint or earlier):
         encoder = load_pretrained(options, compute.building)
     else:
         with compute.building():
@@ -41,7 +41,7 @@ def start_network(
                 encoder = load_saved_encoder(earlier.path, earlier.manifest.encoder, options)
             else:
                 texts = [example.text for example in examples]
-                encoder = new_word_encoder(texts, descriptions, options, kind.family != "svm")
+                encoder = new_word_encoder(texts, descriptions, options, kind.has_word_vectors)
     _check_hub_graph(encoder, settings, compute)
     with compute.building():
         network = build_network(encoder, labels, options)

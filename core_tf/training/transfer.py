@@ -8,7 +8,7 @@ import numpy as np
 
 from core_tf.encoders.handover import take_weights
 from core_tf.models import MODELS
-from core_tf.models.network import Network
+from core_tf.models.network import Network, head_class
 from core_tf.models.options import ModelOptions
 from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
@@ -53,9 +53,10 @@ def _kept_labels(earlier: RunFolder, network: Network) -> dict[int, int]:
 
 
 def _head(options: ModelOptions) -> tuple[object, ...]:
-    """What decides the head's weights. Seq2Set has SGM's."""
+    """Lists what decides the head's weights. A second stage has those of its first."""
     shaping = ("attention", "window", "filters", "hidden_size", "recurrent_layers", "global_embedding")
-    return (options.model.replace("seq2set", "sgm"), *(getattr(options, name) for name in shaping))
+    stage = head_class(options).first_stage
+    return (stage.model if stage else options.model, *(getattr(options, name) for name in shaping))
 
 
 def _cells(shape: tuple[int, ...], label_axes: tuple[int, ...], labels: list[int]) -> tuple[np.ndarray, ...]:
