@@ -248,8 +248,9 @@ class Columns:
         return 2 * len(marks) >= max(len(filled), 1)
 
     def _marks(self, indexes: list[int]) -> list[int]:
-        """The yes-or-no columns. In a lone column, or one named like `label`, -1 is a sentiment and no mark."""
-        marks = [i for i in indexes if self._is_indicator(i, or_unscored=self._meanings[i] not in names.LABELS)]
+        """The yes-or-no columns. In a lone column, or beside one named like `label`, -1 is no mark."""
+        is_unnamed = not any(self._meanings[index] in names.LABELS and any(self._samples[index]) for index in indexes)
+        marks = [index for index in indexes if self._is_indicator(index, or_unscored=is_unnamed)]
         return marks if len(marks) > 1 else [index for index in marks if self._is_indicator(index)]
 
     def _is_indicator(self, index: int, or_unscored: bool = False) -> bool:

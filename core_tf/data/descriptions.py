@@ -19,7 +19,7 @@ def known_codes(dataset: str) -> dict[str, str]:
 
 
 def describe(labels: Sequence[str], path: Path | None) -> list[str]:
-    """From the file; else the meaning of an AAPD or RCV1 code; else the label's own name."""
+    """Each label's description: from the file, else the meaning of an AAPD or RCV1 code, else its own name."""
     given = read_json(path) if path else {}
     if not isinstance(given, dict) or not all(isinstance(words, str) for words in given.values()):
         raise UserError(f'{path} must be a JSON object such as {{"cs.CV": "computer vision"}}.')

@@ -19,7 +19,7 @@ def count_labels(examples: Iterable[Example]) -> dict[str, int]:
 
 
 def label_matrix(examples: Sequence[Example], names: Sequence[str]) -> np.ndarray:
-    """Booleans, `[rows, len(names)]`. A label that is not in `names` is left out."""
+    """Which row has which label, as booleans `[rows, len(names)]`. A label that is not in `names` is left out."""
     columns = {name: column for column, name in enumerate(names)}
     matrix = np.zeros((len(examples), len(names)), dtype=bool)
     for row, example in enumerate(examples):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Any
 
 from core_tf import limits
 from core_tf.data import adapters, label_cells, label_rows, plausibility
+from core_tf.data.cells import as_indicator
 from core_tf.data.columns import Columns, LabelColumns
 from core_tf.data.examples import Example
 from core_tf.data.formats.detection import open_table
@@ -75,6 +77,7 @@ def read_file(
         rows.append((number, [cells[index] for index in chosen.indexes]))
     _check_label_cells_exist(table, rows)
     label_names = [table.header[index] for index in chosen.indexes]
+    _check_text(table, columns, chosen, examples, rows)  # First, since a wrong text makes the labels wrong too.
     if chosen.are_indicators:
         examples, separator = label_rows.from_indicators(table, label_names, examples, rows), ""
     else:
@@ -88,9 +91,7 @@ def read_file(
     if table.hints.row_per_annotation:
         examples = _join_annotations(table, examples)
     _check_rows_exist(table, examples)
-    _check_guesses(table, columns, chosen.indexes, examples, is_training_file=remembered is None)
-    if not columns.given["text_columns"] and len(examples) > 1 and not any(example.text for example in examples):
-        raise table.source.error("every text is empty. Name the text's columns with --text_columns.")
+    _check_label_counts(table, columns, chosen.indexes, examples, is_training_file=remembered is None)
     for reason, count in table.left_out.items():
         log.warning("%s: left out %d row%s: %s.", table.source, count, "s" * (count > 1), reason)
     return Reading(
@@ -130,7 +131,8 @@ def stream_rows(
         return Example(_id(cells, columns, position), _text(table, number, cells, columns), cells=values)
 
     if doubt := columns.doubt_about_text():
-        raise table.source.error(doubt.message([example(0, row) for row in table.peek(2 - table.source.is_pipe)]))
+        shown = table.peek(_sample_rows(table, labelled=False))[:2]
+        raise table.source.error(doubt.message([example(0, row) for row in shown]))
     return header, (example(position, row) for position, row in enumerate(table.rows, 1))
 
 
@@ -246,15 +248,29 @@ def _check_label_cells_exist(table: Table, rows: list[Row]) -> None:
         )
 
 
-def _check_guesses(
+def _check_text(table: Table, columns: Columns, labels: LabelColumns, examples: list[Example], rows: list[Row]) -> None:
+    """Refuses a text that was guessed, if it makes no sense. The rows that it shows have their label cells unsplit."""
+
+    def unsplit(cells: Sequence[Any]) -> tuple[str, ...]:
+        if labels.are_indicators:
+            return tuple(table.header[index] for index, cell in zip(labels.indexes, cells) if as_indicator(cell))
+        return tuple(as_text(item) for cell in cells for item in (cell if isinstance(cell, list) else [cell]))
+
+    if doubt := columns.doubt_about_text(labels.indexes):
+        shown = [example._replace(labels=unsplit(cells)) for example, (_, cells) in zip(examples[:2], rows)]
+        raise table.source.error(doubt.message(shown))
+    if not columns.given["text_columns"] and len(examples) > 1 and not any(example.text for example in examples):
+        raise table.source.error("every text is empty. Name the text's columns with --text_columns.")
+
+
+def _check_label_counts(
     table: Table, columns: Columns, labels: list[int], examples: list[Example], is_training_file: bool
 ) -> None:
-    """Refuses columns that were guessed, if their contents make no sense."""
-    doubt = columns.doubt_about_text(labels)
+    """Refuses guessed label columns whose names hardly ever recur. A run's few held-out rows may be so."""
     is_plain = columns.names_of(labels) == ("labels",) and table.has_lists
-    if not doubt and not columns.given["label_columns"] and (is_training_file or not is_plain):
-        flag = f"--label_columns={','.join(columns.names_of(labels)[:5])}"
-        remedy = f"Name the labels' column with --label_columns. If this one is right, say so: {flag}."
-        doubt = plausibility.doubt_about_counts(examples, remedy)
-    if doubt:
+    if columns.given["label_columns"] or (is_plain and not is_training_file):
+        return
+    flag = f"--label_columns={shlex.quote(','.join(columns.names_of(labels)))}"
+    remedy = f"Name the labels' column with --label_columns. If this one is right, say so: {flag}."
+    if doubt := plausibility.doubt_about_counts(examples, remedy):
         raise table.source.error(doubt.message(examples))

@@ -49,7 +49,7 @@ class Source:
         )
 
     def lines(self) -> Iterator[str]:
-        """With their ends. A pipe can be read once, and gives each line as soon as it arrives."""
+        """The lines, with their ends. A pipe can be read once, and gives each line as soon as it arrives."""
         return itertools.chain(self._peeked, self._pipe) if self.is_pipe else self._lines()
 
     def head(self, count: int) -> list[str]:

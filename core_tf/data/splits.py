@@ -107,7 +107,7 @@ def _stratified(groups: list[Group], examples: Sequence[Example], shares: list[f
 
 
 def _by_date(groups: list[Group], dates: list[datetime], shares: list[float]) -> list[list[Group]]:
-    """The latest rows test, those before them validate. Duplicates go with their earliest."""
+    """Deals groups by date: the latest test, and those before them validate. Duplicates go with their earliest."""
     groups.sort(key=lambda group: min(dates[row] for row in group))
     ends = [math.floor(share * len(dates) + 0.5) for share in (shares[_TRAIN], 1 - shares[_TEST])]
     sides: list[list[Group]] = [[], [], []]

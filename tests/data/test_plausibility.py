@@ -184,9 +184,9 @@ def test_a_text_of_codes_beside_prose_is_refused_unless_a_flag_chose_it(read, sa
     assert read(content, text_columns=("message",))[0].text == text.format(1)
 
 
-def test_ids_of_letters_alone_are_not_taken_for_the_text(read):
+def test_ids_of_letters_alone_are_named_as_the_cause_before_the_labels_that_they_spoil(read):
     with pytest.raises(UserError, match="--text_columns=1"):
-        read("My favourite food\t27\teebbqej\nWhy is it late\t27\tedacatp\n", "d.tsv")
+        read("My favourite food\t2\teebbqej\nWhy is it late\t7\tedacatp\nNot at all\t2,7\tefhzzko\n", "d.tsv")
 
 
 @pytest.mark.parametrize(
