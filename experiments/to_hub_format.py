@@ -43,7 +43,7 @@ def convert(name: str, output: Path) -> None:
     from core_tf.encoders.wordpiece import WordPieceTokenizer
     from core_tf.nn.backend import keras
 
-    folder = download.hugging_face_folder(name, (*hugging_face.DESCRIBING_FILES, hugging_face.WEIGHTS_FILE))
+    folder = download.hugging_face_folder(name)
     config, tokenizer = hugging_face.read_config(folder), read_tokenizer(folder)
     # The format records nothing of a tokenizer but its vocabulary and `do_lower_case`.
     if not (

@@ -13,15 +13,15 @@ from typing import Any
 from tqdm import tqdm
 
 from core_tf.encoders import hub_cache
+from core_tf.encoders.hugging_face import ALL_FILES
 from core_tf.errors import UserError
 from core_tf.fetch import FetchError, progress_bar
 
-BERT_FILES = ("config.json", "model.safetensors", "vocab.txt", "tokenizer.json", "tokenizer_config.json")
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP)
 _NOT_WRITABLE = (errno.EACCES, errno.EDQUOT, errno.ENOSPC, errno.ENOTDIR, errno.EROFS)
 
 
-def hugging_face_folder(name: str, files: Sequence[str] = BERT_FILES) -> Path:
+def hugging_face_folder(name: str, files: Sequence[str] = ALL_FILES) -> Path:
     """The folder of a Hugging Face model, given by name or as a folder, with those of `files` that the model has.
 
     A second call adds its files to the same folder, so the small ones can be checked before the weights are fetched.

@@ -19,6 +19,7 @@ DESCRIBING_FILES = (
     *("config.json", "vocab.txt", "tokenizer.json", "tokenizer_config.json"),
     *("special_tokens_map.json", "added_tokens.json"),
 )
+ALL_FILES = (*DESCRIBING_FILES, WEIGHTS_FILE)
 EXAMPLES = "such as google-bert/bert-base-uncased or sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # From the names of Hugging Face's BERT to TF-Hub's, in this order.
 _HUB_NAMES = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -17,7 +18,7 @@ from core_tf.files import read_json
 
 # The classes that take `tokenizer.json` as it is. For the others, `tokenizer_config.json` overrules it.
 _GENERIC_CLASSES = ("PreTrainedTokenizer", "TokenizersBackend")
-_CLASSES = (*_GENERIC_CLASSES, *(f"{name}Tokenizer" for name in ("Bert", "DistilBert", "MPNet", "XLMRoberta")))
+_NAMED_CLASSES = ("BertTokenizer", "DistilBertTokenizer", "ElectraTokenizer", "MPNetTokenizer", "XLMRobertaTokenizer")
 _WORD_RULES = {  # From the names in `tokenizer_config.json` to those in `tokenizer.json`.
     "do_lower_case": "lowercase",
     "strip_accents": "strip_accents",
@@ -26,13 +27,22 @@ _WORD_RULES = {  # From the names in `tokenizer_config.json` to those in `tokeni
 
 
 def read_tokenizer(folder: Path) -> Tokenizer:
+    try:
+        return _read_tokenizer(folder)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise UserError(
+            f"The tokenizer's files in {folder} are not as Transformers saves them ({error!r}). Fetch them again."
+        ) from error
+
+
+def _read_tokenizer(folder: Path) -> Tokenizer:
     pipeline, settings = (_read_optional(folder / name) for name in ("tokenizer.json", "tokenizer_config.json"))
     model = pipeline.get("model", {})
     if "merges" in model:
         _refuse("is a byte-level BPE" if "ByteLevel" in _types(pipeline.get("pre_tokenizer")) else "is a BPE")
     special = _special_tokens(folder, settings)
     settings["tokenizer_class"] = (settings.get("tokenizer_class") or _named_in_config(folder)).removesuffix("Fast")
-    _expect(settings, "tokenizer_class", *_CLASSES)
+    _expect(settings, "tokenizer_class", *_GENERIC_CLASSES, *_NAMED_CLASSES)
     _check_added_tokens(folder, pipeline, settings, special)
     if isinstance(model.get("vocab"), list):
         _check_unigram(pipeline)
@@ -64,13 +74,14 @@ def _check_added_tokens(
 
 
 def _word_pieces(folder: Path, pipeline: dict[str, Any]) -> tuple[str, ...]:
-    if (folder / "vocab.txt").exists():
-        return read_tokens(folder / "vocab.txt")
-    required(folder / "tokenizer.json")
-    ids = pipeline["model"]["vocab"]
-    if sorted(ids.values()) != list(range(len(ids))):
+    """The tokens of `tokenizer.json`, which Transformers prefers too, or else those of `vocab.txt`."""
+    ids = pipeline.get("model", {}).get("vocab")
+    if ids and sorted(ids.values()) == list(range(len(ids))):  # A repeated token leaves a gap.
+        return tuple(sorted(ids, key=ids.__getitem__))
+    if not (folder / "vocab.txt").exists():
+        required(folder / "tokenizer.json")
         _refuse("has gaps in its ids")
-    return tuple(sorted(ids, key=ids.__getitem__))
+    return read_tokens(folder / "vocab.txt")
 
 
 def _word_rules(pipeline: dict[str, Any], settings: dict[str, Any]) -> WordRules:
@@ -130,7 +141,8 @@ def _read_optional(path: Path) -> dict[str, Any]:
     return read_json(path) if path.exists() else {}
 
 
-def _expect(values: dict[str, Any], key: str, *supported: object) -> None:
+def _expect(values: Mapping[Any, Any], key: str, *supported: object) -> None:
+    """Refuses the tokenizer if it sets `key` to a value that is not among those `supported`."""
     if key in values and values[key] not in supported:
         _refuse(f"has {key} {values[key]!r}")
 

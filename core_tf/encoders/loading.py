@@ -83,9 +83,7 @@ def _load_hugging_face(name: str, options: EncoderOptions, building: Scope) -> E
             f"{name} has a tokenizer of {len(tokenizer.vocabulary.tokens)} tokens, but vectors for only "
             f"{config.vocab_size}. Use the tokenizer that belongs to these weights."
         )
-    values: Any = hugging_face.Weights(
-        download.hugging_face_folder(name, (*hugging_face.DESCRIBING_FILES, hugging_face.WEIGHTS_FILE))
-    )
+    values: Any = hugging_face.Weights(download.hugging_face_folder(name))
     with building():
         encoder = _build(config, tokenizer, options, has_pooler="pooler_transform/kernel" in set(values))
     if not encoder.has_pooler:  # Only `--model=bert` reads it.

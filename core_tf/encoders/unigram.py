@@ -75,7 +75,7 @@ class UnigramTokenizer(Tokenizer):
         """The id of each piece, with its start and end in `text`."""
         parts = list(re.finditer(f"[^{_SPACES}]+", text))
         found = self._sentencepiece.ids_with_offsets(tf.constant([part[0] for part in parts], tf.string))
-        pieces = []
+        pieces: list[tuple[int, int, int]] = []
         for part, ids, starts, ends in zip(parts, *(values.to_list() for values in found)):
             # The offsets count bytes.
             index_at = np.repeat(range(part.start(), part.end() + 1), [*(len(c.encode()) for c in part[0]), 1])

@@ -1,3 +1,5 @@
+"""One training step, on any number of replicas."""
+
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
@@ -43,7 +45,10 @@ class Step:
     def accumulate(
         self, parts: Sequence[Part], step: int, loss_scale: float = 1.0, between: Callable[[], None] = lambda: None
     ) -> Sums:
-        """Changes nothing, so `between`, which runs after each part, may raise to abandon the step."""
+        """Sums the loss and the gradients of a step's `parts`.
+
+        It changes nothing, so `between`, which runs after each part, may raise to abandon the step.
+        """
 
         def differentiate(index: int) -> Sums:
             seed = tf.constant([self._options.seed, step << 24 | index], tf.int64)
@@ -57,7 +62,7 @@ class Step:
         return total
 
     def update(self, sums: Sums, rate: float, loss_scale: float = 1.0) -> tuple[float, float]:
-        """The loss and the gradient's norm. The weights stay as they are unless both are finite."""
+        """Returns the loss and the gradient's norm, and updates the weights if both are finite."""
         results = self._update(sums, tf.constant(rate), tf.constant(loss_scale))
         loss, norm = self._compute.strategy.experimental_local_results(results)[0]
         return float(loss), float(norm)

@@ -33,7 +33,7 @@ class CompareFlags(Options):
     """Comparison"""
 
     data: tuple[str, ...] = option(REQUIRED, "JSON Lines files with a `text` in each row.")
-    reference_python: Path = option(REQUIRED, "The Python of an environment with experiments/bench/requirements.txt.")
+    peer_python: Path = option(REQUIRED, "The Python of an environment with experiments/bench/requirements.txt.")
     encoders: tuple[str, ...] = option(ENCODERS, "Hugging Face names or folders.")
     texts: int = option(1000, "How many texts to draw, in equal parts from the files.", at_least=1)
     states: int = option(30, "For how many of them the states are compared too, beside the awkward ones.", at_least=0)
@@ -56,7 +56,7 @@ def run(values: Values) -> None:
             request, answer = Path(scratch) / "texts.json", Path(scratch) / "reference.npz"
             request.write_text(json.dumps({"texts": texts, "with_states": with_states}))
             script = Path(__file__).with_name("reference.py")
-            subprocess.run([str(flags.reference_python), str(script), encoder, str(request), str(answer)], check=True)
+            subprocess.run([str(flags.peer_python), str(script), encoder, str(request), str(answer)], check=True)
             with np.load(answer) as reference:
                 print(json.dumps(_compare(encoder, texts, with_states, reference), ensure_ascii=False), flush=True)
 

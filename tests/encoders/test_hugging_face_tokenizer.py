@@ -68,6 +68,7 @@ def test_an_option_is_honoured_and_outlasts_saving(toys, tmp_path, files, expect
         ("distilbert", {"tokenizer": {"model": {"continuing_subword_prefix": "@@"}}}, "continuing_subword_prefix"),
         ("distilbert", {"config": {"vocab_size": 9}}, "vectors for only 9"),
         ("distilbert", {"config": {"activation": "relu"}}, "relu"),
+        ("distilbert", {"tokenizer": {"model": {"vocab": 7}}}, "not as Transformers saves them"),
         ("xlm-roberta", {"tokenizer": {"normalizer": {"type": "Lowercase"}}}, "normalizer .*Lowercase"),
         ("xlm-roberta", {"tokenizer": {"pre_tokenizer": {"type": "Metaspace", "split": False}}}, "split"),
         ("xlm-roberta", {"tokenizer": {"added_tokens": [{"content": "covid", "special": False}]}}, "added tokens"),
