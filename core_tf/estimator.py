@@ -97,7 +97,8 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         train(splits, run, settings)
         if data.columns:
             write_json(run.path / _COLUMNS_FILE, {"columns": data.columns})
-        vars(self).pop("tuning_", None)
+        if hasattr(self, "tuning_"):
+            del self.tuning_
         return self._open(run)
 
     def tune(
