@@ -1,3 +1,6 @@
+"""The exceptions that end a command without a traceback."""
+
+
 class UserError(Exception):
     """A fault that the user can mend. The message names the cause and the remedy."""
 

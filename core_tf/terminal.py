@@ -11,7 +11,7 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    """Also keeps a line break in a name from passing for a line of our own."""
+    """Makes a text printable on one line, so that a break in it cannot pass for a line of our own."""
     return printable(re.sub("[\t\n\r\u2028\u2029]", " ", text))
 
 

@@ -1,3 +1,5 @@
+"""Peak memory, on the host and on each card."""
+
 from __future__ import annotations
 
 import resource

@@ -32,12 +32,12 @@ DATASETS = {
 
 
 def systems() -> list[str]:
-    """In the order of its tables."""
+    """Names the paper's systems, in the order of its tables."""
     return list(dict.fromkeys(row["model"] for row in _rows()))
 
 
 def reported(dataset: str, model: str) -> dict[str, float]:
-    """Empty for a system that the paper does not have."""
+    """Gives the paper's scores of a system; none for one that it does not have."""
     row = next((row for row in _rows() if (row["dataset"], row["model"]) == (dataset, model)), {})
     return {name: float(value) for name, value in list(row.items())[2:] if value}
 

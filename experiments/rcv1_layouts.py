@@ -114,7 +114,7 @@ def _read_libsvm(train: Path, test: Path) -> Rows:
 
 
 def _drawn(rows: list[Example], *held_out: str) -> Rows:
-    """Each held-out split gets as many rows as SGM's, or a tenth of a smaller corpus."""
+    """Draws each held-out split at random: as many rows as SGM's has, or a tenth of a smaller corpus."""
     size = min(PAPER_SIZES[1], len(rows) // 10)
     if not size:
         raise UserError(f"Only {len(rows)} stories were found. Check that the corpus and its topics belong together.")

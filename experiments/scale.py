@@ -67,7 +67,10 @@ def _write_repeated(examples: Sequence[Example], rows: int, path: Path) -> None:
 
 
 def _measure(arguments: list[str], cap: float) -> tuple[float, int]:
-    """Linux only. A limit on address space would not do: TensorFlow reserves far more than it touches."""
+    """Runs a command on Linux, ends it if its memory passes `cap`, and returns its seconds and its peak.
+
+    A limit on address space would not do: TensorFlow reserves far more than it touches.
+    """
     started, peak = time.monotonic(), 0
     with subprocess.Popen([sys.executable, "-m", "core_tf", *arguments], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:

@@ -1,0 +1,1 @@
+"""From files and Python values to examples, without TensorFlow."""

@@ -1,3 +1,5 @@
+"""The decision rule."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -19,7 +21,7 @@ class Decision:
         return cls((threshold,) * label_count, min_labels, by_decoder=by_decoder)
 
     def __call__(self, scores: np.ndarray, decoded: np.ndarray | None = None) -> np.ndarray:
-        """Booleans in the shape of `scores`, `[rows, labels]`."""
+        """Chooses labels: booleans in the shape of `scores`, `[rows, labels]`."""
         if self.by_decoder:
             assert decoded is not None
             return decoded

@@ -8,7 +8,7 @@ import numpy as np
 def precision_recall_f1(
     truth: np.ndarray, predicted: np.ndarray, axis: int | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Over all cells, or with `axis=0` for each label. What is undefined counts as 0."""
+    """Computes the three over all cells, or with `axis=0` for each label. What is undefined counts as 0."""
     hits, chosen, wanted = (truth & predicted).sum(axis), predicted.sum(axis), truth.sum(axis)
     return (hits / np.maximum(chosen, 1), hits / np.maximum(wanted, 1), 2 * hits / np.maximum(chosen + wanted, 1))
 
@@ -18,6 +18,7 @@ def micro_f1(truth: np.ndarray, predicted: np.ndarray) -> float:
 
 
 def decision_metrics(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    """Computes the seven metrics that judge the labels given."""
     metrics = {"hamming_loss": float((truth != predicted).mean())}
     for average, axis in (("micro", None), ("macro", 0)):
         for name, values in zip(("precision", "recall", "f1"), precision_recall_f1(truth, predicted, axis)):
@@ -26,7 +27,7 @@ def decision_metrics(truth: np.ndarray, predicted: np.ndarray) -> dict[str, floa
 
 
 def ranking_metrics(truth: np.ndarray, scores: np.ndarray) -> dict[str, float | None]:
-    """A metric is None where no row or label defines it."""
+    """Computes the three metrics that need no threshold. One is None where no row or label defines it."""
     from sklearn.metrics import coverage_error, label_ranking_loss, roc_auc_score
 
     label_count = truth.shape[1]

@@ -1,3 +1,5 @@
+"""The flags that say what a decision rule is fitted for."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass

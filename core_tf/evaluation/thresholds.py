@@ -16,7 +16,10 @@ _MOST_MIN_LABELS = 3
 
 
 def fit_decision(truth: np.ndarray, scores: np.ndarray, options: ThresholdOptions) -> Decision:
-    """A least number of labels is only tried if every validation row has that many."""
+    """Finds the rule that best meets `options` on `truth` and `scores`, both `[rows, labels]`.
+
+    A least number of labels is only tried if every row has that many.
+    """
     fewest = 0 if options.target_precision else min(int(truth.sum(axis=1).min()), _MOST_MIN_LABELS)
     tried = range(fewest + 1) if options.min_labels is None else [options.min_labels]
     curves = {min_labels: _Curves(truth, scores, min_labels) for min_labels in tried}
@@ -56,11 +59,13 @@ class _Curves:
         self.hits = np.stack([_at_or_above(column[mask]) for column, mask in zip(scores.T, truth.T)], axis=1)
 
     def shared_values(self, options: ThresholdOptions) -> np.ndarray:
+        """Computes the objective at each threshold of the grid, when all labels share it."""
         if options.objective == "macro_f1":
             return _value(self.hits, self.chosen, self.wanted, options).mean(axis=1)
         return _value(self.hits.sum(axis=1), self.chosen.sum(axis=1), self.wanted.sum(), options)
 
     def best_for_each(self, shared: int, options: ThresholdOptions) -> list[int]:
+        """Finds each label's own best place on the grid, given the `shared` one."""
         if options.target_precision or options.objective == "macro_f1":
             values = _value(self.hits, self.chosen, self.wanted, options)
         else:  # Micro-F1 gains from exactly the choices that are right more often than half of itself.
@@ -79,6 +84,6 @@ def _value(hits: np.ndarray, chosen: np.ndarray, wanted: np.ndarray, options: Th
 
 
 def _best(values: np.ndarray, near: int = len(_GRID) // 2) -> int:
-    """Of equally good thresholds, the one nearest to `near`."""
+    """Finds the grid's best threshold; of equally good ones, the one nearest to `near`."""
     ties = np.flatnonzero(values == values.max())
     return int(ties[np.abs(ties - near).argmin()])

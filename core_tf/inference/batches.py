@@ -17,6 +17,8 @@ FILLER = -1
 
 
 class MicroBatch(NamedTuple):
+    """Texts padded to one length: `rows` and `lengths` are `[batch]`, and `text_ids` is `[batch, tokens]`."""
+
     rows: np.ndarray  # Each row's index; FILLER where an empty row only evens out the shape.
     text_ids: np.ndarray
     lengths: np.ndarray
@@ -30,7 +32,7 @@ MICRO_BATCH_SPEC = MicroBatch(
 def micro_batches(
     texts: Sequence[np.ndarray], rows: Sequence[int], sequence: JointSequence, compute: Compute, most_rows: int
 ) -> Iterator[MicroBatch]:
-    """Covers `rows` once, longest first. Under XLA there is one shape for each multiple of 32 tokens."""
+    """Cuts `rows` into micro-batches, longest first. Under XLA there is one shape for each multiple of 32 tokens."""
     ordered = sorted(rows, key=lambda row: -len(texts[row]))
     start = 0
     while start < len(ordered):

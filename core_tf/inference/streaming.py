@@ -13,7 +13,7 @@ _CHARACTERS = 16_000_000
 
 
 def chunks(examples: Iterator[Example | None]) -> Iterator[list[Example]]:
-    """A None ends a chunk early."""
+    """Groups examples into lists of a bounded size. A None ends a chunk early."""
     chunk: list[Example] = []
     characters = 0
     for example in examples:

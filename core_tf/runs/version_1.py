@@ -35,7 +35,7 @@ def with_stored_rule(model: PublishedModel, folder: Path, validation_rows: int) 
 
 
 def _aim(fitted: dict[str, Any], validation_rows: int) -> Aim | None:
-    """Only `tune` noted the windows, so that key tells its rule from `--fit_threshold`'s. It noted no file."""
+    """Recovers the aim of `tune`, which noted no file. The key `windows` tells its rule from `--fit_threshold`'s."""
     if "windows" not in fitted:
         return None
     rows = None if fitted["rows"] == validation_rows else TuningRows(fitted["rows"])

@@ -45,7 +45,7 @@ class Monitor:
 
     @property
     def seconds_per_step(self) -> float:
-        """The first step also optimises the graph, so it only counts when it is the only one."""
+        """The median time. The first step also optimises the graph, so it only counts when it is the only one."""
         return statistics.median(self._step_seconds[1:] or self._step_seconds or [0.0])
 
     def validated(self, record: Mapping[str, float], is_best: bool) -> None:

@@ -1,3 +1,5 @@
+"""The length of training, and the order of its rows."""
+
 from __future__ import annotations
 
 import itertools
@@ -32,6 +34,7 @@ class Plan:
         return step > 0 and (step % self.validation_steps == 0 or step == self.total_steps)
 
     def batches(self, first_step: int = 0) -> Iterator[np.ndarray]:
+        """Yields the indexes of each step's rows, from that step on."""
         first_epoch, done = divmod(first_step, self.steps_per_epoch)
         batches = itertools.chain.from_iterable(map(self._epoch, itertools.count(first_epoch)))
         return itertools.islice(batches, done, done + max(self.total_steps - first_step, 0))

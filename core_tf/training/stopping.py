@@ -17,6 +17,7 @@ class StopRequest:
 
 @contextmanager
 def deferring_signals() -> Iterator[StopRequest]:
+    """Notes a signal that comes during the block in the request that it yields, in place of acting on it."""
     request = StopRequest()
 
     def note(number: int, frame: FrameType | None) -> None:

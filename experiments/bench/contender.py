@@ -26,7 +26,7 @@ class Contender(ABC):
 
     @abstractmethod
     def scores(self, batches: Batches) -> np.ndarray:
-        """From raw text, so tokenizing counts."""
+        """Scores raw texts, `[texts, labels]`; so tokenizing counts."""
 
     @abstractmethod
     def trainer(self, batches: Batches) -> Callable[[], None]:

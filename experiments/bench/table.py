@@ -1,3 +1,5 @@
+"""The benchmark's figures as text."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -24,10 +26,10 @@ def table(results: dict[str, dict[str, Any]]) -> str:
         [title, *(format(figures[key] * factor, form) for figures in sides.values())]
         for title, (key, factor, form) in _ROWS.items()
     ]
-    verdicts = [
+    summaries = [
         "{name} on {device}: training {train_vs_pytorch:.2f} x PyTorch, prediction {predict_vs_pytorch:.2f} x. "
         "Texts with other token ids: {texts_with_other_ids}. Largest difference in the encoder's states "
         "{largest_states_difference:.1e}, in scores {largest_scores_difference:.1e}.".format(name=name, **result)
         for name, result in results.items()
     ]
-    return "\n".join([markdown_table(["", *sides], rows), "", *verdicts])
+    return "\n".join([markdown_table(["", *sides], rows), "", *summaries])

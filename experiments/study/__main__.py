@@ -72,7 +72,7 @@ def run(values: Values) -> None:
 
 
 def _plan(flags: StudyFlags, values: Values) -> list[list[Job]]:
-    """Each data set's jobs."""
+    """Lists each data set's jobs."""
     overrides = {name: values[name] for name in values.keys() - {field.name for field in fields(StudyFlags)}}
     if {"model", "seed"} & overrides.keys():
         raise UserError("The study sets --model and --seed for each run. Give SYSTEMS= and SEEDS= instead.")

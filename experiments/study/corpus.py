@@ -1,3 +1,5 @@
+"""A data set, as the study sees it."""
+
 from __future__ import annotations
 
 import hashlib
@@ -32,7 +34,7 @@ class Corpus:
         self.fingerprint = digest.hexdigest() + str([len(split) for split in splits.values()])
 
     def training_file(self, rows: int | None, folder: Path) -> Path:
-        """All systems that are cut to one number of rows get the same ones."""
+        """Gives a file of that many training rows. All systems that are cut to one number get the same ones."""
         if not rows or rows >= len(self.truth["train"]):
             return self.dataset.files["train"]
         path = folder / f"train-{rows}-{self.fingerprint[:8]}.jsonl"

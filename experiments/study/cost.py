@@ -69,6 +69,6 @@ def _bert_shape(encoder: str) -> tuple[int, int]:
 
 @functools.cache
 def _cpu_rate() -> float:
-    """Training reaches about half of the rate of one large product."""
+    """Estimates training's operations a second, as half of those of one large product."""
     matrix = np.ones((2000, 2000), np.float32)
     return len(matrix) ** 3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=3))

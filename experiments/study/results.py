@@ -29,7 +29,7 @@ class Job:
 
     @property
     def folder(self) -> Path:
-        """Other data or flags give another folder, so an old result is never taken for a new one."""
+        """The run's folder. Other data or flags give another, so an old result is never taken for a new one."""
         values = {name: value for name, value in self.system.values.items() if name not in _NO_CHANGE_OF_RESULT}
         identity = repr([self.corpus.fingerprint, self.system.rows, sorted(as_arguments(values))])
         return self.runs_dir / f"{self.system.name}-seed{self.seed}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"

@@ -18,7 +18,10 @@ class Difference(NamedTuple):
 
 
 def paired_bootstrap(truth: np.ndarray, first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> Difference:
-    """Each resample draws the same test rows for both systems, and the seeds of each on their own."""
+    """Compares two systems, each given as its seeds' predictions, `[rows, labels]`.
+
+    Each resample draws the same test rows for both, and the seeds of each on their own.
+    """
     random, runs = np.random.default_rng(0), [*first, *second]
     counts = np.stack([[2 * (run & truth).sum(axis=1), run.sum(axis=1) + truth.sum(axis=1)] for run in runs])
     # Rows with the same counts in every run are drawn as one, which keeps a large test split quick.

@@ -36,7 +36,7 @@ class System:
 def choose_systems(
     names: Sequence[str], dataset: str, scale: Path | None, overrides: Mapping[str, Any]
 ) -> list[System]:
-    """In the order of the paper's tables. Each number of rows that a system is cut to gets a BERT control."""
+    """Reads the named systems, in the paper's order. Each number of rows that one is cut to gets a BERT control."""
     known = {path.stem: path for folder in _FOLDERS for path in sorted((_EXPERIMENTS / folder).glob("*.flags"))}
     paths = [known.get(name, Path(name)) for name in dict.fromkeys(names or known)]
     if unknown := [str(path) for path in paths if not path.is_file()]:
