@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes the virtual environment VENV with the locked packages, and with the CUDA libraries where there is an NVIDIA card.
+# Makes the virtual environment VENV with the locked packages, and the CUDA libraries if there is an NVIDIA card.
 # PYTHON names the interpreter; otherwise the best one on PATH is used, or one that uv fetches.
 set -eu
 venv=${VENV:-.venv}
@@ -14,7 +14,7 @@ fail() {
     exit 1
 }
 
-# Prints the stack that an interpreter would get, by the markers in setup.cfg; nothing if it can have neither.
+# Prints the stack that an interpreter gets by the markers in setup.cfg; nothing if that stack lacks wheels for it.
 stack_of() {
     "$1" -c '
 import platform, sys, sysconfig

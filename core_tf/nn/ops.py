@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -118,7 +119,8 @@ def layer_norm(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, *, epsilon: floa
 
 @functools.cache
 def _has_onednn_layer_norm() -> bool:
-    return bool(kernels.get_registered_kernels_for_op(_ONEDNN_LAYER_NORM).kernel)
+    """Whether the kernel can be used. It has been tried only on x86-64."""
+    return platform.machine() == "x86_64" and bool(kernels.get_registered_kernels_for_op(_ONEDNN_LAYER_NORM).kernel)
 
 
 def _normalised(x: tf.Tensor, epsilon: float) -> tuple[tf.Tensor, tf.Tensor]:

@@ -9,8 +9,7 @@ from tensorflow.python.eager.polymorphic_function.polymorphic_function import Fu
 from tensorflow.python.framework import kernels, op_def_registry
 
 from core_tf.nn import ops
-from experiments.to_hub_format import convert
-from tests.support import ROOT, TICKETS, TINY, cli
+from tests.support import ROOT, TICKETS, cli
 
 pytestmark = pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="This TensorFlow has no GPU kernels.")
 
@@ -56,13 +55,6 @@ def test_the_check_tells_ops_and_types_apart():
 
     found = float_ops([function.get_concrete_function()])
     assert found["Igamma(float32)"] and not found["NthElement(float32)"] and not found["MatrixDeterminant(float16)"]
-
-
-@pytest.fixture(scope="module")
-def hub_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("hub") / "bert"
-    convert(TINY, folder)
-    return folder
 
 
 @pytest.mark.slow
