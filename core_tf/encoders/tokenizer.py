@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,17 +30,20 @@ class Tokenizer(tf.Module):
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
         self.vocabulary = vocabulary
+        self._traced: Callable[[tf.Tensor], tf.RaggedTensor] | None = None
 
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     def __call__(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """The ids of UTF-8 texts, `[batch, (pieces)]`."""
         return tf.cast(self._tokenize(readable_part(texts)), tf.int32)
 
     def encode(self, texts: Sequence[str], keep: int) -> tuple[list[np.ndarray], int]:
         """The first `keep` ids of each text, and the number of texts that had more."""
+        if self._traced is None:  # Traced outright, or TensorFlow takes each new tokenizer for a retracing, and warns.
+            function = tf.function(self.__call__, autograph=False)
+            self._traced = function.get_concrete_function(tf.TensorSpec([None], tf.string))
         rows: list[np.ndarray] = []
         cut = 0
-        for ids in map(self, in_chunks(texts)):
+        for ids in map(self._traced, in_chunks(texts)):
             uncut = np.split(ids.values.numpy(), ids.row_splits.numpy()[1:-1])
             rows += [row[:keep].copy() for row in uncut]
             cut += sum(len(row) > keep for row in uncut)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import weakref
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 import tensorflow_text as text_ops
+from tensorflow.python.eager import context
 
 from core_tf import limits
 from core_tf.encoders.saved import VOCABULARY_FILE
@@ -47,6 +49,7 @@ class WordPieceTokenizer(Tokenizer):
             list(vocabulary.ids), np.fromiter(vocabulary.ids.values(), np.int64)
         )
         self._table = tf.lookup.StaticHashTable(pieces, default_value=-1)
+        weakref.finalize(self, _free, self._table.resource_handle).atexit = False
         self._wordpiece = text_ops.WordpieceTokenizer(
             self._table, max_bytes_per_word=4 * LONGEST_WORD, unknown_token=self._unknown
         )
@@ -80,6 +83,12 @@ def count_words(texts: Sequence[str], rules: WordRules) -> Counter[str]:
     for chunk in in_chunks(texts):
         counts.update(_split_words(readable_part(chunk), rules, SpecialTokens().unk).values.numpy())
     return Counter({word.decode(): count for word, count in counts.items()})
+
+
+def _free(table: tf.Tensor) -> None:
+    """Destroys a lookup table, which TensorFlow would keep until the process ends."""
+    with context.eager_mode():  # The collector may run while a graph is traced.
+        tf.raw_ops.DestroyResourceOp(resource=table)
 
 
 def _split_words(texts: tf.Tensor, rules: WordRules, unknown: str) -> tf.RaggedTensor:

@@ -1,6 +1,8 @@
+import gc
 import random
 
 import pytest
+import tensorflow as tf
 
 from core_tf.encoders.vocabulary import Vocabulary
 from core_tf.encoders.wordpiece import WordPieceTokenizer, WordRules
@@ -38,6 +40,16 @@ def test_a_cased_vocabulary_keeps_case_and_accents():
         Vocabulary(("[PAD]", "[UNK]", "Café", "cafe")), WordRules(lower_case=False, strip_accents=False)
     )
     assert ids(cased, ["Café cafe CAFE"]) == [[2, 3, 1]]
+
+
+def test_its_table_is_freed_with_it():
+    tokenizer = WordPieceTokenizer(Vocabulary(("[UNK]", "a")), WordRules(lower_case=True, strip_accents=True))
+    assert ids(tokenizer, ["a"]) == [[1]]
+    table = tokenizer._table
+    del tokenizer
+    gc.collect()
+    with pytest.raises(tf.errors.NotFoundError):
+        table.size()
 
 
 def test_counts_the_texts_that_it_cuts(tokenizer):
