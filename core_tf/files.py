@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import glob
 import json
@@ -18,6 +19,7 @@ from typing import Any, TextIO
 from core_tf.errors import UserError
 
 PARTIAL_SUFFIX = ".partial"
+NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP)  # From a file system that has none.
 _SECONDS_TO_LOCK = 60
 
 

@@ -13,11 +13,11 @@ from typing import Any
 from tqdm import tqdm
 
 from core_tf.encoders import hub_cache
-from core_tf.encoders.hugging_face import ALL_FILES
+from core_tf.encoders.hugging_face import ALL_FILES, OPTIONAL_FILES
 from core_tf.errors import UserError
 from core_tf.fetch import FetchError, progress_bar
+from core_tf.files import NO_LOCKS
 
-_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP)
 _NOT_WRITABLE = (errno.EACCES, errno.EDQUOT, errno.ENOSPC, errno.ENOTDIR, errno.EROFS)
 
 
@@ -42,7 +42,8 @@ def hugging_face_folder(name: str, files: Sequence[str] = ALL_FILES) -> Path:
         if refusal := _cache_refusal(error, constants.HF_HUB_CACHE, "HF_HUB_CACHE"):
             raise refusal from error
         with suppress(OSError, ValueError):  # It turns to its cache by itself, but not when a proxy fails.
-            return Path(snapshot_download(name, allow_patterns=list(files), local_files_only=True))
+            needed = [file for file in files if file not in OPTIONAL_FILES]
+            return Path(snapshot_download(name, allow_patterns=needed, local_files_only=True))
         raise UserError(
             f"The encoder {name!r} is not a folder, and fetching it from huggingface.co failed "
             f"({type(error.__cause__ or error).__name__}). Check the name and the network; a private model needs "
@@ -89,7 +90,7 @@ def _resolved_by_hub(handle: str) -> Path:
 def _cache_refusal(error: Exception, cache: Path | str, variable: str) -> UserError | None:
     """The message for an error that the cache's file system caused; None for any other."""
     number = getattr(error, "errno", None)
-    if number in _NO_LOCKS:
+    if number in NO_LOCKS:
         return UserError(f"The file system of {cache} has no locks. Set {variable} to a folder on a local disk.")
     if number in _NOT_WRITABLE:
         return UserError(f"The encoder cannot be saved in {cache} ({error}). Set {variable} to another folder.")

@@ -15,10 +15,8 @@ from core_tf.files import read_json
 from core_tf.nn.config import BertConfig
 
 WEIGHTS_FILE = "model.safetensors"
-DESCRIBING_FILES = (
-    *("config.json", "vocab.txt", "tokenizer.json", "tokenizer_config.json"),
-    *("special_tokens_map.json", "added_tokens.json"),
-)
+OPTIONAL_FILES = ("special_tokens_map.json", "added_tokens.json")  # A cache that lacks these still serves offline.
+DESCRIBING_FILES = ("config.json", "vocab.txt", "tokenizer.json", "tokenizer_config.json", *OPTIONAL_FILES)
 ALL_FILES = (*DESCRIBING_FILES, WEIGHTS_FILE)
 EXAMPLES = "such as google-bert/bert-base-uncased or sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # From the names of Hugging Face's BERT to TF-Hub's, in this order.

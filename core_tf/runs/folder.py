@@ -18,7 +18,7 @@ from core_tf.data.examples import Example
 from core_tf.data.options import ResolvedReading
 from core_tf.encoders.saved import ENCODER_FILES, with_current_encoder_entry
 from core_tf.errors import UserError
-from core_tf.files import PARTIAL_SUFFIX, read_json, remove, write_json, written_whole
+from core_tf.files import NO_LOCKS, PARTIAL_SUFFIX, read_json, remove, write_json, written_whole
 from core_tf.runs import tensors, version_1
 from core_tf.runs.aim import Aim
 from core_tf.runs.published import NOTES_KEY, PublishedModel, StoredModel
@@ -175,6 +175,13 @@ class RunFolder:
             lock.acquire(timeout=0)
         except Timeout as error:
             raise UserError(f"Another process is training or tuning in {self.path}. Wait until it ends.") from error
+        except OSError as error:
+            if error.errno not in NO_LOCKS:
+                raise
+            raise UserError(
+                f"The file system of {self.path} has no locks, so two processes could spoil each other's work there. "
+                "Give a --run_dir on another disk."
+            ) from error
         try:
             for folder in (self.path, self.checkpoints, self._held_out):
                 for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):

@@ -191,6 +191,7 @@ class HuggingFace(QuietFiles):
     """Has one model under any name; those of the user `gated` are refused as gated."""
 
     files = {"config.json": b"{}", "model.safetensors": bytes(300_000), "pytorch_model.bin": b"unwanted"}
+    files |= {"special_tokens_map.json": b"[]"}
     commit = "a" * 40
 
     def do_GET(self):
@@ -225,6 +226,7 @@ def from_hugging_face(url, home, name="open/bert", before=""):
 def test_hugging_face_shows_progress_and_then_works_offline(tmp_path):
     with serving(tmp_path, HuggingFace) as url:
         online = from_hugging_face(url, tmp_path)
+    (Path(online.out.strip()) / "special_tokens_map.json").unlink()  # As in a cache that the first release filled.
     offline = from_hugging_face(url, tmp_path)
     assert "100%" in online.err and "300k/300k" in online.err, online.err
     assert (offline.out, offline.err) == (online.out, "")

@@ -1,4 +1,7 @@
+import errno
+import fcntl
 import json
+from unittest import mock
 
 import pytest
 
@@ -41,6 +44,11 @@ def test_another_programs_files_are_not_overwritten(tmp_path):
     (tmp_path / "vocab.txt").write_text("mine")
     with pytest.raises(UserError, match="is not a run"), RunFolder(tmp_path).claimed():
         pass
+
+
+def test_a_file_system_without_locks_is_named(run_copy, monkeypatch):
+    monkeypatch.setattr(fcntl, "flock", mock.Mock(side_effect=OSError(errno.ENOLCK, "No locks available")))
+    assert cli("tune", f"--run_dir={run_copy}").refused_with("has no locks", "--run_dir")
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
