@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from core_tf.cli import common
 from core_tf.cli.console import print_json
 from core_tf.compute.options import ComputeOptions
 from core_tf.data.options import ReadOptions
+from core_tf.options import Options, option
 
-OPTIONS = (common.RunFlags, common.LabelledDataFlags, common.ThresholdFlags, ReadOptions, ComputeOptions)
+
+@dataclass(frozen=True)
+class CompareFlags(Options):
+    """Comparison"""
+
+    against: Path | None = option(None, "Another run to compare with, on the same rows and with the same flags.")
+
+
+OPTIONS = (common.RunFlags, common.LabelledDataFlags, CompareFlags, common.ThresholdFlags, ReadOptions, ComputeOptions)
 
 
 def run(values: common.Values) -> None:
@@ -17,10 +28,17 @@ def run(values: common.Values) -> None:
 
 
 def evaluate(values: common.Values) -> dict[str, Any]:
+    from core_tf.reporting.comparison import compare
     from core_tf.reporting.summary import summarise
 
     predictor = common.open_predictor(values)
+    against = CompareFlags.from_values(values).against
+    other = common.open_predictor({**values, "run_dir": against}) if against else None
     examples, _ = common.labelled_rows(predictor, values, prefer="test")
     prediction = predictor.predict([example.text for example in examples])
     predictor.warn_of_cut_texts()
-    return summarise(examples, predictor.labels, prediction, predictor.decision, predictor.run.trained_rows())
+    trained, manifest = predictor.run.trained_rows(), predictor.run.manifest
+    summary = summarise(examples, predictor.labels, prediction, predictor.decision, trained, manifest)
+    if other:
+        summary["against"] = compare(examples, prediction, predictor, other, are_held_out=not values.get("data"))
+    return summary

@@ -30,7 +30,7 @@ def report_page(predictor: Predictor, examples: Sequence[Example], source: str) 
     run, labels, decision = predictor.run, predictor.labels, predictor.decision
     scores, predicted = prediction = predictor.predict([example.text for example in examples])
     truth = label_matrix(examples, labels)
-    summary = summarise(examples, labels, prediction, decision, run.trained_rows())
+    summary = summarise(examples, labels, prediction, decision, run.trained_rows(), run.manifest)
     history = run.read_history() or [predictor.model.validation]
 
     def curve(name: str, key: str) -> Series:

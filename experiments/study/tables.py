@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from core_tf.evaluation.metrics import precision_recall_f1
+from core_tf.evaluation.significance import holm, paired_bootstrap
 from experiments import paper
 from experiments.study.corpus import Corpus
 from experiments.study.results import Result
-from experiments.study.significance import holm, paired_bootstrap
 from experiments.study.table_files import Cell, Score, Table
 
 _TABLE_2 = {

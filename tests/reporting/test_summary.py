@@ -39,3 +39,10 @@ def test_macro_f1_is_also_given_over_the_labels_that_occur():
     summary = at_one_half(rows, "abc", scores)
     assert (summary["macro_f1"], summary["macro_f1_present_labels"]) == pytest.approx((5 / 9, 5 / 6))
     assert "macro_f1_present_labels" not in at_one_half(rows, "ab", scores[:, :2])
+
+
+def test_without_training_rows_the_baseline_takes_the_scored_rows_labels():
+    rows = [Example(1, "", ("b",)), Example(2, "", ("b",)), Example(3, "", ("a", "b"))]
+    summary = at_one_half(rows, "ab", np.full((3, 2), 0.9))
+    assert (summary["baseline"]["labels"], summary["baseline"]["micro_f1"]) == (["b"], pytest.approx(6 / 7))
+    assert "these rows" in summary["baseline"]["method"] and "less sure" in summary["micro_f1_interval_note"]

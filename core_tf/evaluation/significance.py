@@ -1,4 +1,4 @@
-"""Whether two systems differ in micro-F1 by more than the choice of test rows and of seeds explains."""
+"""How far micro-F1, or its difference between two systems, depends on the choice of test rows and of seeds."""
 
 from __future__ import annotations
 
@@ -17,15 +17,22 @@ class Difference(NamedTuple):
     p: float  # Two-sided.
 
 
+def micro_f1_interval(truth: np.ndarray, predicted: np.ndarray) -> tuple[float, float]:
+    """Gives the ends of a 95% interval for micro-F1, by resampling the rows of `[rows, labels]`."""
+    (kinds,), sizes = _kinds_of_rows(truth, [predicted])
+    weights = np.random.default_rng(0).multinomial(len(truth), sizes / len(truth), size=_RESAMPLES)
+    twice_hits, total = kinds @ weights.T
+    low, high = np.percentile(twice_hits / np.maximum(total, 1), [2.5, 97.5])
+    return float(low), float(high)
+
+
 def paired_bootstrap(truth: np.ndarray, first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> Difference:
     """Compares two systems, each given as its seeds' predictions, `[rows, labels]`.
 
     Each resample draws the same test rows for both, and the seeds of each on their own.
     """
-    random, runs = np.random.default_rng(0), [*first, *second]
-    counts = np.stack([[2 * (run & truth).sum(axis=1), run.sum(axis=1) + truth.sum(axis=1)] for run in runs])
-    # Rows with the same counts in every run are drawn as one, which keeps a large test split quick.
-    kinds, sizes = np.unique(counts, axis=2, return_counts=True)
+    random = np.random.default_rng(0)
+    kinds, sizes = _kinds_of_rows(truth, [*first, *second])
 
     def f1_of_runs(weights: np.ndarray) -> np.ndarray:
         twice_hits, total = (kinds @ weights).T
@@ -46,3 +53,12 @@ def holm(p_values: Sequence[float]) -> list[float]:
     order = np.argsort(p_values)
     scaled = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
     return np.minimum(np.maximum.accumulate(scaled), 1)[np.argsort(order)].tolist()
+
+
+def _kinds_of_rows(truth: np.ndarray, runs: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Gives the distinct rows' shares in F1's numerator and denominator, `[runs, 2, kinds]`, and how many each has.
+
+    Rows with the same counts in every run are drawn as one, which keeps a large test split quick.
+    """
+    counts = np.stack([[2 * (run & truth).sum(axis=1), run.sum(axis=1) + truth.sum(axis=1)] for run in runs])
+    return np.unique(counts, axis=2, return_counts=True)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from core_tf.evaluation.metrics import micro_f1
-from experiments.study.significance import holm, paired_bootstrap
+from core_tf.evaluation.significance import holm, micro_f1_interval, paired_bootstrap
 
 TRUTH = np.random.default_rng(1).random((400, 6)) < 0.3
 
@@ -27,6 +27,16 @@ def test_pairing_sees_a_small_gain_on_the_same_rows():
 
 def test_a_gain_that_one_seed_makes_is_not_significant():
     assert paired_bootstrap(TRUTH, [noisy(0.02, 2), noisy(0.25, 3)], [noisy(0.2, 4)]).p > 0.05
+
+
+def test_the_interval_holds_the_score_of_the_whole_in_most_samples():
+    truth = np.random.default_rng(5).random((6000, 6)) < 0.3
+    predicted = truth ^ (np.random.default_rng(6).random(truth.shape) < 0.15)
+    intervals = np.array(list(map(micro_f1_interval, np.split(truth, 60), np.split(predicted, 60))))
+    whole = micro_f1(truth, predicted)
+    assert ((intervals[:, 0] < whole) & (whole < intervals[:, 1])).sum() >= 53
+    spread = np.std(list(map(micro_f1, np.split(truth, 60), np.split(predicted, 60))))
+    assert np.diff(intervals).mean() == pytest.approx(2 * 1.96 * spread, rel=0.25)
 
 
 def test_holms_correction():
