@@ -23,6 +23,7 @@ from core_tf.errors import UserError
 from core_tf.evaluation.metrics import micro_f1
 from core_tf.evaluation.threshold_options import ThresholdOptions
 from core_tf.files import read_json, write_json, written_whole
+from core_tf.inference.held_out import score_out_of_fold, score_rows
 from core_tf.inference.predictor import Prediction, Predictor
 from core_tf.models import families
 from core_tf.models.options import ModelOptions
@@ -35,6 +36,7 @@ from core_tf.runs.folder import RunFolder
 from core_tf.runs.settings import TrainingOptions
 from core_tf.training import tuning
 from core_tf.training.resume import check_start
+from core_tf.training.size import asks_to_hold_out, with_usable_few_rows
 
 
 @dataclass(frozen=True)
@@ -84,13 +86,14 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         self.options = options
 
     def fit(self, X: Iterable[str], y: Any, validation: tuple[Iterable[str], Any] | None = None) -> CoreClassifier:
-        """Trains. Without `validation`, a pair like `X` and `y`, some rows are held out to choose the weights."""
-        values = {"test_share": 0.0, "keep_checkpoint": False, **self._flag_values()}
+        """Trains. Without `validation`, a pair like `X` and `y`, rows are held out unless they are few."""
+        run = ScratchRun()
+        values = with_usable_few_rows(run, {"test_share": 0.0, "keep_checkpoint": False, **self._flag_values()})
         reading = ResolvedReading(label_separator=values.get("label_separator"))
         data = in_memory.training_data(X, y, validation, reading.label_separator)
         seed = TrainingOptions.from_values(values).seed
-        splits = prepare(data.train, data.val, PrepareOptions.from_values(values), seed)
-        splits, run = dataclasses.replace(splits, reading=reading), ScratchRun()
+        splits = prepare(data.train, data.val, PrepareOptions.from_values(values), seed, hold=asks_to_hold_out(values))
+        splits = dataclasses.replace(splits, reading=reading)
         settings = check_start(run, splits, values)
         from core_tf.training.session import train  # TensorFlow loads only once the input is found good.
 
@@ -124,9 +127,15 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         if windows is not None and not 1 <= windows <= limits.WINDOWS:
             raise UserError(f"windows={windows} is out of range: it must be from 1 to {limits.WINDOWS}.")
         run = self._own_run()
-        examples = run.held_out("val") if X is None else self._examples(X, y)
-        rows = None if X is None else TuningRows.of(examples, None, ReadOptions())
-        self.tuning_ = tuning.tune(Predictor(run, self._compute, windows=windows), examples, options, rows)
+        predictor, rows = Predictor(run, self._compute, windows=windows), None
+        if X is not None:
+            scored = score_rows(predictor, self._examples(X, y), "X and y")
+            rows = TuningRows.of(scored.examples, None, ReadOptions())
+        elif val := run.held_out("val"):
+            scored = score_rows(predictor, val, "the run's validation rows")
+        else:
+            scored = score_out_of_fold(predictor)
+        self.tuning_ = tuning.tune(predictor, scored, options, rows)
         return self._open(run)
 
     def predict_proba(self, X: Iterable[str]) -> np.ndarray:

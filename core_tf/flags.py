@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 import shutil
 import textwrap
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from core_tf.errors import UserError
 from core_tf.options import REQUIRED, Options
 from core_tf.recipes import RECIPES, RecipeOptions
 
+log = logging.getLogger(__name__)
 _DEFINERS: dict[str, Any] = {
     "str": flags.DEFINE_string,
     "Path": flags.DEFINE_string,
@@ -53,6 +55,8 @@ def _given(arguments: Sequence[str], groups: Sequence[type[Options]], known_only
         raise UserError(f"{str(error).rstrip('.')}. --help lists the flags.") from error
     if stray and not known_only:
         raise UserError(f"Unexpected argument {stray[0]!r}. Write each flag as --name=value.")
+    if "train" in registry and registry["train"].present > 1:
+        log.warning("--train is given more than once, and only the last counts. Write --train=A,B to use both files.")
     given = {}
     for field in fields:
         value = registry[field.name].value

@@ -17,6 +17,7 @@ from core_tf.data.options import ReadOptions
 from core_tf.options import REQUIRED, Options, option
 
 if TYPE_CHECKING:
+    from core_tf.inference.held_out import Scored
     from core_tf.inference.predictor import Predictor
     from core_tf.runs.folder import RunFolder
 
@@ -65,6 +66,21 @@ def open_predictor(values: Values) -> Predictor:
     predictor = Predictor(open_run(values), ComputeOptions.from_values(values), **changes)
     predictor.warn_if_rule_does_not_fit()
     return predictor
+
+
+def scored_rows(predictor: Predictor, values: Values, prefer: str) -> Scored:
+    """Scores the rows of `--data`, or else held-out ones. A run that held none out has out-of-fold scores."""
+    from core_tf.inference.held_out import score_out_of_fold, score_rows
+
+    if values.get("data") or "val" in predictor.run.manifest.data:
+        return score_rows(predictor, *labelled_rows(predictor, values, prefer))
+    scored = score_out_of_fold(predictor)
+    log.info(
+        "No --data: using %s (%d). Each is from a trial fit that left the row out, and had fewer rows to learn from.",
+        scored.source,
+        len(scored.examples),
+    )
+    return scored
 
 
 def labelled_rows(predictor: Predictor, values: Values, prefer: str) -> tuple[Sequence[Example], str]:

@@ -34,11 +34,10 @@ def evaluate(values: common.Values) -> dict[str, Any]:
     predictor = common.open_predictor(values)
     against = CompareFlags.from_values(values).against
     other = common.open_predictor({**values, "run_dir": against}) if against else None
-    examples, _ = common.labelled_rows(predictor, values, prefer="test")
-    prediction = predictor.predict([example.text for example in examples])
+    examples, prediction, source, trained, _ = common.scored_rows(predictor, values, prefer="test")
     predictor.warn_of_cut_texts()
-    trained, manifest = predictor.run.trained_rows(), predictor.run.manifest
-    summary = summarise(examples, predictor.labels, prediction, predictor.decision, trained, manifest)
+    summary = summarise(examples, predictor.labels, prediction, predictor.decision, trained, predictor.run.manifest)
+    summary["source"] = source
     if other:
         summary["against"] = compare(examples, prediction, predictor, other, are_held_out=not values.get("data"))
     return summary

@@ -27,8 +27,8 @@ def run(values: common.Values) -> None:
 
     predictor = common.open_predictor(values)
     output = values.get("output") or predictor.run.path / "report.html"
-    examples, source = common.labelled_rows(predictor, values, prefer="test")
+    scored = common.scored_rows(predictor, values, prefer="test")
     with text_output(output) as file:
-        file.write(report_page(predictor, examples, source))
+        file.write(report_page(predictor, scored))
     predictor.warn_of_cut_texts()
     print(output)

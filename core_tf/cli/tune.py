@@ -29,11 +29,11 @@ def run(values: common.Values) -> None:
     folder, path = common.open_run(values), values.get("data")
     with folder.claimed():
         predictor = Predictor(folder, ComputeOptions.from_values(values), windows=values.get("windows"))
-        examples, source = common.labelled_rows(predictor, values, prefer="val")
-        rows = TuningRows.of(examples, path, ReadOptions.from_values(values)) if path else None
-        result = tune(predictor, examples, ThresholdOptions.from_values(values), rows)
+        scored = common.scored_rows(predictor, values, prefer="val")
+        rows = TuningRows.of(scored.examples, path, ReadOptions.from_values(values)) if path else None
+        result = tune(predictor, scored, ThresholdOptions.from_values(values), rows)
     predictor.warn_of_cut_texts()
-    for line in _headlines(result, source, predictor.windows):
+    for line in _headlines(result, scored.source, predictor.windows):
         log.info("%s", line)
     print_json(result)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from core_tf.errors import UserError
@@ -18,12 +18,13 @@ def known_codes(dataset: str) -> dict[str, str]:
     return {code: meaning for code, _, meaning in (line.partition(" ") for line in lines)}
 
 
-def describe(labels: Sequence[str], path: Path | None) -> list[str]:
-    """Each label's description: from the file, else the meaning of an AAPD or RCV1 code, else its own name."""
+def describe(labels: Sequence[str], path: Path | None, declared: Mapping[str, str] = {}) -> list[str]:
+    """Describes each label: by the file, as `declared`, by the meaning of an AAPD or RCV1 code, or by its name."""
     given = read_json(path) if path else {}
     if not isinstance(given, dict) or not all(isinstance(words, str) for words in given.values()):
         raise UserError(f'{path} must be a JSON object such as {{"cs.CV": "computer vision"}}.')
     if absent := given.keys() - set(labels):
         log.warning("%s describes labels that the data does not have: %s.", path, ", ".join(sorted(absent)[:8]))
     codes = {code.lower(): meaning for name in ("aapd", "rcv1") for code, meaning in known_codes(name).items()}
+    given = {**declared, **given}
     return [given.get(label) or codes.get(label.lower()) or label.replace("_", " ") for label in labels]

@@ -50,6 +50,12 @@ class ResolvedReading(ReadOptions):
 class PrepareOptions(Options):
     """Preparing"""
 
+    labels: Path | None = option(
+        None, "Declares labels, with or without examples: JSON from name to description, or a table of them."
+    )
+    few_rows: int = option(
+        0, "Up to this many rows are few: they get --label_words, a shorter training, and none is held out.", at_least=0
+    )
     val_share: float = option(0.1, "Without --val: the share of rows held out to choose by.", above=0, below=0.5)
     test_share: float = option(0.1, "Without --val: the share held out for the final figures.", at_least=0, below=0.5)
     date_column: str | None = option(None, "Hold out the latest rows by this column.")

@@ -8,28 +8,44 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from core_tf import limits
+from core_tf.data.declared_labels import read_declared_labels
 from core_tf.data.examples import Example
+from core_tf.data.label_words import label_words
 from core_tf.data.labels import count_labels, similar_names
 from core_tf.data.options import PrepareOptions, ReadOptions
 from core_tf.data.plausibility import show_row
-from core_tf.data.reading import log_columns, read_examples, read_file
+from core_tf.data.reading import read_examples
 from core_tf.data.splits import Splits, hold_out, text_key
+from core_tf.data.training_files import read_training_files
 from core_tf.errors import UserError
 from core_tf.files import read_json
 
 log = logging.getLogger(__name__)
 
 
-def prepare_files(train: Path, val: Path | None, reading: ReadOptions, options: PrepareOptions, seed: int) -> Splits:
-    """Reads the training file, then the validation file in the same way, and prepares their rows."""
-    training = read_file(train, reading, options.split_column)
-    log_columns(train, training)
-    val_rows = read_examples(val, reading, remembered=training.resolved) if val else None
-    return dataclasses.replace(prepare(training.examples, val_rows, options, seed), reading=training.resolved)
+def prepare_files(
+    train: Sequence[Path],
+    val: Path | None,
+    reading: ReadOptions,
+    options: PrepareOptions,
+    seed: int,
+    hold: bool = False,
+) -> Splits:
+    """Reads the training files, then the validation file in the same way as the first, and prepares their rows."""
+    examples, resolved = read_training_files(train, reading, options.split_column)
+    val_rows = read_examples(val, reading, remembered=resolved) if val else None
+    return dataclasses.replace(prepare(examples, val_rows, options, seed, reading.encoding, hold), reading=resolved)
 
 
-def prepare(train: Sequence[Example], val: Sequence[Example] | None, options: PrepareOptions, seed: int) -> Splits:
-    """Maps and drops labels, and holds out rows if there is no `val`."""
+def prepare(
+    train: Sequence[Example],
+    val: Sequence[Example] | None,
+    options: PrepareOptions,
+    seed: int,
+    encoding: str = "utf-8",
+    hold: bool = False,
+) -> Splits:
+    """Maps and drops labels. Without `val`, it holds out rows, unless they are few and nobody asked to `hold`."""
     if shown := next((example for example in train if example.labels), None):
         log.info("A row as understood: %s", show_row(shown))
     if empty := sum(not example.text for example in train):
@@ -41,16 +57,24 @@ def prepare(train: Sequence[Example], val: Sequence[Example] | None, options: Pr
         if absent := label_map.keys() - present.keys():
             log.warning("The label map names labels that the data does not have: %s.", listed(absent))
     counts = count_labels(relabel(train, label_map))
-    if rare := {label for label, count in counts.items() if count < options.min_label_count}:
+    declared = _declared(options.labels, encoding, label_map, counts) if options.labels else {}
+    if rare := {label for label, count in counts.items() if count < options.min_label_count} - declared.keys():
         log.info("Dropped %d labels on fewer than %d rows: %s.", len(rare), options.min_label_count, listed(rare))
         label_map = {**dict.fromkeys(rare), **{old: None if new in rare else new for old, new in label_map.items()}}
-    _check_label_count(len(counts) - len(rare))
-    if similar := similar_names(label for label in counts if label not in rare):
+    _check_label_count(len(counts) - len(rare) if train else len(declared))
+    _check_label_count(len({*counts, *declared} - rare))
+    if similar := similar_names({*counts, *declared} - rare):
         groups = "; ".join(" ~ ".join(map(repr, group)) for group in similar[:5])
         log.warning("Some labels have nearly equal names: %s. If they mean the same, give --label_map.", groups)
 
     train = _handle_untagged(relabel(train, label_map), options, "training")
-    if val is None:
+    is_few = len(train) <= options.few_rows
+    if not train:
+        splits = Splits((), ())
+    elif val is None and is_few and not hold:
+        log.info("No --val: all %d rows train, since they are few.", len(train))
+        splits = Splits(train, ())
+    elif val is None:
         splits = hold_out(train, options, seed)
         method = f"by {options.split_column!r}" if options.split_column else "stratified by label"
         log.info(
@@ -69,8 +93,9 @@ def prepare(train: Sequence[Example], val: Sequence[Example] | None, options: Pr
             )
         if options.split_column:
             log.warning("With --val no rows are held out, so the date or group column has no effect.")
+    splits = dataclasses.replace(splits, label_map=label_map, declared=declared, is_few=is_few)
     _check_splits(splits)
-    return dataclasses.replace(splits, label_map=label_map)
+    return splits
 
 
 def read_label_map(path: Path | None) -> dict[str, str | None]:
@@ -95,6 +120,31 @@ def listed(names: Collection[str], most: int = 8) -> str:
     return ", ".join(map(repr, sorted(names)[:most])) + more
 
 
+def _declared(
+    path: Path, encoding: str, label_map: Mapping[str, str | None], counts: Mapping[str, int]
+) -> dict[str, str]:
+    """Reads the declared labels under their mapped names, and says how they differ from the data's."""
+    read = read_declared_labels(path, encoding)
+    declared = {new: read.get(new) or words for old, words in read.items() if (new := label_map.get(old, old))}
+    log.info(
+        "%s declares %d labels, %d with a description.", path.name, len(declared), sum(map(bool, declared.values()))
+    )
+    if without_rows := declared.keys() - counts.keys():
+        log.info("%d labels have no row, and are learnt from their words: %s.", len(without_rows), listed(without_rows))
+    words = label_words(list({**counts, **declared}), declared)
+    if wordless := [label for label in without_rows if not any(words[label])]:
+        if len(wordless) == len(words):
+            raise UserError(f"{path}: names such as {wordless[0]!r} say nothing. Give descriptions, or --train rows.")
+        log.warning(
+            "No row or description says what these labels mean, so no text will get them: %s.", listed(wordless)
+        )
+    if undeclared := counts.keys() - declared.keys():
+        log.warning(
+            "The rows also have labels that %s does not declare, which stay: %s.", path.name, listed(undeclared)
+        )
+    return declared
+
+
 def _handle_untagged(examples: Sequence[Example], options: PrepareOptions, split: str) -> Sequence[Example]:
     tagged = [example for example in examples if example.labels]
     if untagged := len(examples) - len(tagged):
@@ -116,9 +166,9 @@ def _check_label_count(count: int) -> None:
 
 
 def _check_splits(splits: Splits) -> None:
-    known = count_labels(splits.train)
+    known = splits.label_counts
     _check_label_count(len(known))
-    if not any(example.labels for example in splits.val):
+    if splits.val and not any(example.labels for example in splits.val):
         log.warning(
             "No held-out validation row has a label, so its scores will be 0. Raise --val_share, or give --val."
         )

@@ -28,14 +28,26 @@ Group = list[int]
 
 @dataclass(frozen=True)
 class Splits:
+    """The rows of a run. With no `val`, they are few or none, and all of them train."""
+
     train: Sequence[Example]
     val: Sequence[Example]
     test: Sequence[Example] = ()
     label_map: dict[str, str | None] = field(default_factory=dict)  # Applied already; None drops a label.
     reading: ResolvedReading = ResolvedReading()  # As resolved, for reading later files in the same way.
+    declared: dict[str, str] = field(default_factory=dict)  # The names of `--labels`, with their descriptions.
+    is_few: bool = False  # By `--few_rows`, with or without `val`.
+
+    @cached_property
+    def label_counts(self) -> dict[str, int]:
+        """The model's labels in its order, with their training rows. A declared one may have none."""
+        counts = count_labels(self.train)
+        return {**counts, **dict.fromkeys(sorted(self.declared.keys() - counts.keys()), 0)}
 
     def held_out(self) -> dict[str, Sequence[Example]]:
-        return {name: rows for name, rows in (("val", self.val), ("test", self.test)) if rows}
+        """Gives the rows that a run stores to be judged by. `folds` are the training rows, if no others are."""
+        stored = {"val": self.val, "test": self.test, "folds": () if self.val else self.train}
+        return {name: rows for name, rows in stored.items() if rows}
 
     @cached_property
     def fingerprints(self) -> dict[str, dict[str, Any]]:
@@ -54,7 +66,7 @@ def text_key(text: str) -> int:
 
 
 def hold_out(examples: Sequence[Example], options: PrepareOptions, seed: int) -> Splits:
-    groups = _groups(examples, by_key=bool(options.group_column))
+    groups = linked_rows(examples, by_key=bool(options.group_column))
     if len(groups) < 2:
         cause = "duplicates or of one group" if len(examples) > 1 else "a single one"
         raise UserError(f"No validation rows can be held out: the rows are {cause}. Add rows, or give --val.")
@@ -70,8 +82,8 @@ def hold_out(examples: Sequence[Example], options: PrepareOptions, seed: int) ->
     return Splits(rows[_TRAIN], rows[_VAL], rows[_TEST])
 
 
-def _groups(examples: Sequence[Example], by_key: bool) -> list[Group]:
-    """Rows that must stay together: those linked by a shared text or group."""
+def linked_rows(examples: Sequence[Example], by_key: bool) -> list[Group]:
+    """Finds the rows that must stay together: those linked by a shared text or group."""
     from scipy.cluster.hierarchy import DisjointSet
 
     linked = DisjointSet(range(len(examples)))

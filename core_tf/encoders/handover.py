@@ -1,4 +1,4 @@
-"""Hands an earlier run's weights to an encoder whose labels may differ."""
+"""Hands weights to an encoder: an earlier run's, whose labels may differ, or the vectors of its label tokens."""
 
 from __future__ import annotations
 
@@ -32,11 +32,18 @@ def take_weights(
     fresh = iter([*table[unused[lent:]], *encoder.random_rows(len(encoder.label_ids))])
     kept = kept if earlier_label_tokens else {}
     count = len(encoder.label_ids)
-    vectors = np.stack([earlier_vectors[kept[label]] if label in kept else next(fresh) for label in range(count)])
+    set_label_tokens(
+        encoder, {label: earlier_vectors[kept[label]] if label in kept else next(fresh) for label in range(count)}
+    )
 
-    in_table = [token for token in encoder.label_ids if token < len(table)]
-    if in_table:
-        table[in_table] = vectors[: len(in_table)]
-        encoder.word_table.assign(table)
-    if ADDED_ROWS in encoder.weights:
-        encoder.weights[ADDED_ROWS].assign(vectors[len(in_table) :])
+
+def set_label_tokens(encoder: Encoder, vectors: Mapping[int, np.ndarray]) -> None:
+    """Gives the token of each label, by the label's index, its vector."""
+    size = encoder.config.vocab_size
+    for variable, first in ((encoder.word_table, 0), (encoder.weights.get(ADDED_ROWS), size)):
+        rows = {encoder.label_ids[label] - first: vector for label, vector in vectors.items()}
+        rows = {row: vector for row, vector in rows.items() if variable is not None and 0 <= row < variable.shape[0]}
+        if variable is not None and rows:
+            values = variable.numpy()
+            values[list(rows)] = list(rows.values())
+            variable.assign(values)

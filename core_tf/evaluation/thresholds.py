@@ -12,7 +12,7 @@ from core_tf.evaluation.threshold_options import ThresholdOptions
 # Even in log-odds, so that it is as fine near 0 and 1 as in the middle; it includes 0.5.
 _LOG_ODDS = np.linspace(-9, 9, 361)
 _GRID = 1 / (1 + np.exp(-_LOG_ODDS))
-_MOST_MIN_LABELS = 3
+MOST_MIN_LABELS = 3
 
 
 def fit_decision(truth: np.ndarray, scores: np.ndarray, options: ThresholdOptions) -> Decision:
@@ -20,7 +20,7 @@ def fit_decision(truth: np.ndarray, scores: np.ndarray, options: ThresholdOption
 
     A least number of labels is only tried if every row has that many.
     """
-    fewest = 0 if options.target_precision else min(int(truth.sum(axis=1).min()), _MOST_MIN_LABELS)
+    fewest = 0 if options.target_precision else min(int(truth.sum(axis=1).min()), MOST_MIN_LABELS)
     tried = range(fewest + 1) if options.min_labels is None else [options.min_labels]
     curves = {min_labels: _Curves(truth, scores, min_labels) for min_labels in tried}
     min_labels = max(tried, key=lambda count: curves[count].shared_values(options).max())

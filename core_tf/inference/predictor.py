@@ -117,15 +117,15 @@ class Predictor:
 
     def warn_of_cut_texts(self) -> None:
         """Says how many texts were too long since the last call."""
-        scorer = self.scorer
-        if scorer.texts_cut:
+        scorer = self._scorer
+        if scorer and scorer.texts_cut:
             log.warning(
                 "%d texts were truncated to %d tokens (the run's length is %d). More --windows would read on.",
                 scorer.texts_cut,
                 scorer.network.sequence.span(self.windows),
                 scorer.network.sequence.max_length,
             )
-        scorer.texts_cut = 0
+            scorer.texts_cut = 0
 
 
 def _usable(options: ComputeOptions, model: str) -> ComputeOptions:

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from core_tf.models.head import Encoded, Head, Tensors, built, masked_softmax
+
+_STATE_LENGTH = 8.0  # With `--label_words`, a token's logit starts as this times its cosine with the label's words.
+_LEAST_COSINE = 0.23  # What earns a label when there are no rows to learn from; chosen on three validation sets.
 
 
 class BertPeak(Head):
@@ -24,9 +28,22 @@ class BertPeak(Head):
     def pool(self, encoded: Encoded, guide: tf.Tensor | float) -> Tensors:
         """Weighs the tokens' own logits W hₜ, `[batch, length, labels]`, by a softmax of themselves plus `guide`."""
         mask = encoded.sequence.text_mask[:, :, None]
-        own = tf.matmul(self.dropout(encoded.states), self.classifier.kernel)
+        states = encoded.states
+        if self.options.label_words:  # A state's length varies threefold, and says little about its meaning.
+            states = _STATE_LENGTH * tf.math.l2_normalize(states, axis=-1)
+        own = tf.matmul(self.dropout(states), self.classifier.kernel)
         shares = own * masked_softmax(own + guide, mask)
         return {"logits": tf.reduce_sum(shares, axis=1) + self.classifier.bias, "shares": shares}
+
+    def start_labels(self, labels: list[int], vectors: np.ndarray) -> None:
+        """Makes the column of W of each of `labels` its unit vector, from `[labels, hidden]`."""
+        kernel = self.classifier.kernel.numpy()
+        kernel[:, labels] = vectors.T
+        self.classifier.kernel.assign(kernel)
+
+    def start_bias_for_words_alone(self) -> None:
+        """Gives a score of 0.5 to a text that is just near enough to a label's words."""
+        self.output_bias.assign(np.full(self.label_count, -_STATE_LENGTH * _LEAST_COSINE, np.float32))
 
 
 HEAD = BertPeak

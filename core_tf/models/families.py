@@ -8,14 +8,24 @@ from core_tf.models import MODELS
 
 _NETWORKS = (
     *("output_bias", "dropout", "init_from", "micro_batch_tokens", "checkpoint_steps", "blend_words"),
-    *("epochs", "min_steps", "max_steps", "batch_size", "length_buckets", "crop", "validation_steps", "patience"),
+    *(
+        "epochs",
+        "min_steps",
+        "max_epochs",
+        "max_steps",
+        "batch_size",
+        "length_buckets",
+        "crop",
+        "validation_steps",
+        "patience",
+    ),
     *("optimizer", "learning_rate", "head_rate_factor", "warmup", "weight_decay", "clip_norm", "average_weights"),
 )
 _FLAGS = {
     "bert": (
         *_NETWORKS,
         *("encoder", "tuned_encoder", "freeze_word_table", "encoder_dropout", "attention_dropout", "layer_decay"),
-        *("precision", "xla"),
+        *("precision", "xla", "label_words"),
     ),
     "words": (*_NETWORKS, "vocabulary_size", "embedding_size", "word_vectors"),
     "svm": ("vocabulary_size", "svm_c"),

@@ -72,8 +72,11 @@ class Head(keras.layers.Layer):
         return self.classifier.bias
 
     def start_bias_at_log_odds(self, targets: np.ndarray) -> None:
-        """Sets each label's bias from its share of `targets`, so that no steps go on learning that labels are rare."""
-        positives = targets.sum(axis=0)
+        """Sets each label's bias from its share of `targets`, so that no steps go on learning that labels are rare.
+
+        `targets` has a column for each label, or one for all.
+        """
+        positives = np.broadcast_to(targets.sum(axis=0), self.output_bias.shape)
         self.output_bias.assign(np.log((positives + 0.5) / (len(targets) - positives + 0.5)))
 
     def label_axes(self, weight_name: str) -> tuple[int, ...]:

@@ -16,6 +16,9 @@ class ModelOptions(EncoderOptions):
 
     model: str = option("core", "The classifier. Those without BERT have defaults of their own.", choices=tuple(MODELS))
     max_length: int = option(320, "Tokens in a sequence, label tokens included.", at_least=4)
+    label_words: bool = option(
+        False, "Start each label from its name and description, and train on those too. --labels switches it on."
+    )
     attention: str = option("conv1d", "CORE's form of Eq. 2 to 4.", choices=("conv1d", "shared", "conv2d"))
     window: int = option(10, "Width of the convolution in CORE and LEAM.", at_least=1)
     output_bias: str = option("log_odds", "How the output bias starts.", choices=("log_odds", "zero"))

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import average_precision_score, precision_recall_curve
 
-from core_tf.data.examples import Example
 from core_tf.data.labels import label_matrix
 from core_tf.evaluation.metrics import precision_recall_f1
 from core_tf.inference.explanation import explain
+from core_tf.inference.held_out import Scored
 from core_tf.inference.predictor import Predictor
 from core_tf.reporting.pages import render
 from core_tf.reporting.summary import summarise
@@ -25,22 +25,22 @@ class Series(NamedTuple):
     style: str = "dots"  # Also line and guide.
 
 
-def report_page(predictor: Predictor, examples: Sequence[Example], source: str) -> str:
-    """Scores the examples, and renders the page. `source` says which rows they are."""
+def report_page(predictor: Predictor, scored: Scored) -> str:
+    """Renders the page for the model's answers on those rows."""
     run, labels, decision = predictor.run, predictor.labels, predictor.decision
-    scores, predicted = prediction = predictor.predict([example.text for example in examples])
-    truth = label_matrix(examples, labels)
-    summary = summarise(examples, labels, prediction, decision, run.trained_rows(), run.manifest)
+    (scores, predicted), truth = scored.prediction, label_matrix(scored.examples, labels)
+    summary = summarise(scored.examples, labels, scored.prediction, decision, scored.trained, run.manifest)
     history = run.read_history() or [predictor.model.validation]
 
     def curve(name: str, key: str) -> Series:
-        return Series(name, [(record["step"], record[key]) for record in history])
+        return Series(name, [(record["step"], record[key]) for record in history if record[key] is not None])
 
     return render(
         "report.html",
         run_name=run.path.resolve().name,
         settings=run.manifest.settings,
-        source=source,
+        source=scored.source,
+        is_out_of_fold=scored.is_out_of_fold,
         summary=summary,
         labels=_label_rows(predictor, truth, predicted, scores),
         precision_recall=[
@@ -54,7 +54,7 @@ def report_page(predictor: Predictor, examples: Sequence[Example], source: str) 
         losses=[curve("training", "train_loss"), curve("validation", "val_loss")],
         validation_f1=[curve("validation", "val_micro_f1")],
         confusions=confusions(truth, predicted, labels),
-        mistakes=_worst_mistakes(predictor, examples, truth, predicted, scores),
+        mistakes=_worst_mistakes(predictor, scored, truth),
     )
 
 
@@ -96,10 +96,12 @@ def _label_rows(
     ]
 
 
-def _worst_mistakes(
-    predictor: Predictor, examples: Sequence[Example], truth: np.ndarray, predicted: np.ndarray, scores: np.ndarray
-) -> list[dict[str, Any]]:
-    """Picks the surest wrong labels and the surest misses; by error alone, the misses would crowd the rest out."""
+def _worst_mistakes(predictor: Predictor, scored: Scored, truth: np.ndarray) -> list[dict[str, Any]]:
+    """Picks the surest wrong labels and the surest misses; by error alone, the misses would crowd the rest out.
+
+    A mistake out of fold has no explanation: the fit that made it is gone, and the model has learnt that row.
+    """
+    examples, (scores, predicted) = scored.examples, scored.prediction
     mistakes: dict[int, dict[str, Any]] = {}
     for quota, wrong in ((_MISTAKES // 2, predicted & ~truth), (_MISTAKES, truth & ~predicted)):
         errors = np.where(wrong, np.abs(truth - scores), -1)
@@ -112,6 +114,10 @@ def _worst_mistakes(
                     "example": examples[row],
                     "was_missed": bool(truth[row, label]),
                     "given": [predictor.labels[index] for index in np.flatnonzero(predicted[row])],
-                    "explanation": explain(predictor.scorer, examples[row].text, [label]),
+                    "label": predictor.labels[label],
+                    "score": float(scores[row, label]),
+                    "explanation": None
+                    if scored.is_out_of_fold
+                    else explain(predictor.scorer, examples[row].text, [label]),
                 }
     return list(mistakes.values())

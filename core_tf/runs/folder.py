@@ -7,7 +7,7 @@ import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,12 +15,14 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock, Timeout
 
 from core_tf.data.examples import Example
+from core_tf.data.label_words import LabelWords
 from core_tf.data.options import ResolvedReading
 from core_tf.encoders.saved import ENCODER_FILES, with_current_encoder_entry
 from core_tf.errors import UserError
 from core_tf.files import NO_LOCKS, PARTIAL_SUFFIX, read_json, remove, write_json, written_whole
 from core_tf.runs import tensors, version_1
 from core_tf.runs.aim import Aim
+from core_tf.runs.out_of_fold import OutOfFold
 from core_tf.runs.published import NOTES_KEY, PublishedModel, StoredModel
 from core_tf.runs.settings import Settings
 from core_tf.runs.trained_rows import TrainedRows
@@ -45,6 +47,8 @@ class Manifest:
     encoder: dict[str, Any]  # From `Encoder.describe`.
     packages: dict[str, str]
     inherited_aim: dict[str, Any] | None = None  # What the run of `--init_from` was tuned for.
+    label_words: dict[str, list[str]] = field(default_factory=dict)  # The names and descriptions that it trains on.
+    is_few: bool = False  # Its rows were few, by `--few_rows`.
 
 
 class RunFolder:
@@ -107,6 +111,10 @@ class RunFolder:
     def inherited_aim(self) -> Aim | None:
         return Aim.from_json(aim) if (aim := self.manifest.inherited_aim) else None
 
+    @property
+    def label_words(self) -> dict[str, LabelWords]:
+        return {label: LabelWords(*words) for label, words in self.manifest.label_words.items()}
+
     def open_model(self, path: Path | None = None) -> StoredModel:
         """Opens the published model, or the one in `path`."""
         weights = tensors.TensorFile(path or self.best_weights)
@@ -142,11 +150,26 @@ class RunFolder:
         return [*self.own_paths(), self._manifest, self.tensorboard, *others]
 
     def held_out(self, split: str) -> list[Example]:
-        """Reads the `val` or `test` rows; none if the run held out no such rows."""
+        """Reads the `val`, `test` or `folds` rows; none if the run has no such rows."""
         if split not in self.manifest.data:
             return []
         with (self._held_out / f"{split}.jsonl").open(encoding="utf-8") as lines:
             return [Example(row["id"], row["text"], tuple(row["labels"])) for row in map(json.loads, lines)]
+
+    def held_out_file(self, name: str) -> Path:
+        return self._held_out / Path(name).name
+
+    def out_of_fold(self, model: PublishedModel, windows: int = 1) -> tuple[list[Example], OutOfFold]:
+        """Reads the rows that the model's trial fits left out, with their scores."""
+        if "out_of_fold" not in model.validation:
+            raise UserError(f"{self.path} has no rows that it did not train on. Give labelled rows with --data.")
+        if windows > 1:
+            raise UserError(f"Out-of-fold scores read one window, not {windows}. Give labelled rows with --data.")
+        scores, rows = (
+            OutOfFold.read(self.held_out_file(model.validation["out_of_fold"]["file"])),
+            self.held_out("folds"),
+        )
+        return [rows[row] for row in scores.rows], scores
 
     def store_manifest(self, manifest: Manifest) -> None:
         write_json(self._manifest, {"format_version": FORMAT_VERSION, **dataclasses.asdict(manifest)})

@@ -48,8 +48,8 @@ class PublishedModel:
         return "blend" in self.validation
 
     @property
-    def val_micro_f1(self) -> float:
-        """The score on the validation rows, with the blend if there is one."""
+    def val_micro_f1(self) -> float | None:
+        """The score on the validation rows or out of fold, with the blend if there is one. None if no row judged it."""
         return self.validation.get("blend", self.validation)["val_micro_f1"]
 
     def write(self, path: Path, weights: Mapping[str, Any]) -> None:

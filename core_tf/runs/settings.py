@@ -22,6 +22,7 @@ class TrainingOptions(Options):
 
     epochs: int | None = option(None, "Passes over the data; 3 unless --max_steps is given.", at_least=1)
     min_steps: int = option(0, "Add epochs until there are this many steps, for small data.", at_least=0)
+    max_epochs: int | None = option(None, "The most epochs that --min_steps may lead to.", at_least=1)
     max_steps: int | None = option(None, "End after this many steps.", at_least=1)
     batch_size: int = option(32, "Rows in one update, over all devices.", at_least=1)
     length_buckets: bool = option(True, "Batch texts of like length, which wastes less on padding.")
@@ -44,8 +45,11 @@ class TrainingOptions(Options):
         None, "Steps between validations; else an epoch, or several if --min_steps adds many.", at_least=1
     )
     patience: int = option(0, "Stop after this many validations without a gain; 0 never does.", at_least=0)
+    folds: int = option(
+        5, "With --few_rows: estimate the score from trial fits that each leave out one of this many parts.", at_least=0
+    )
     blend_words: bool = option(False, "At the end, mix in a linear model on word counts, as far as validation favours.")
-    fit_threshold: bool = option(False, "Fit and store a threshold on the validation rows, instead of 0.5.")
+    fit_threshold: bool = option(False, "Store a threshold that the validation rows justify, instead of 0.5.")
     seed: int = option(0, "Fixes the held-out rows, the head, the order and dropout.", at_least=0, below=2**31)
     init_from: Path | None = option(None, "An earlier run to start from; labels are matched by name.")
     checkpoint_steps: int | None = option(
@@ -62,6 +66,8 @@ class TrainingOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.folds == 1:
+            raise UserError("--folds=1 would leave no row to train on. Give 2 or more, or 0 for no estimate.")
         if not self.svm_c or not all(re.fullmatch(r"\d*\.?\d+(e-?\d\d?)?", c) and float(c) for c in self.svm_c):
             raise UserError(f"--svm_c={','.join(self.svm_c)} must be numbers above 0, separated by commas.")
 

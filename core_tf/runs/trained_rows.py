@@ -44,6 +44,10 @@ class TrainedRows:
         """Marks the examples that were trained on, `[examples]`."""
         return np.isin(_hashes(examples), np.concatenate([self.own, self.inherited]))
 
+    def among_inherited(self, examples: Sequence[Example]) -> np.ndarray:
+        """Marks the examples that a run behind this one trained on, `[examples]`."""
+        return np.isin(_hashes(examples), self.inherited)
+
     def describe(self, examples: Sequence[Example]) -> str:
         """Says how many of the examples were trained on, and by which run; or nothing, if none were."""
         hashes = _hashes(examples)

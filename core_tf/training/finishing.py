@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import logging
+from typing import Any
+
+import numpy as np
 
 from core_tf.compute.devices import Compute
 from core_tf.compute.options import ComputeOptions
+from core_tf.data.label_words import word_rows
 from core_tf.data.splits import Splits
 from core_tf.errors import UserError
 from core_tf.inference.scorer import Scorer
@@ -13,6 +17,7 @@ from core_tf.runs.folder import RunFolder
 from core_tf.runs.loading import load_network
 from core_tf.runs.published import PublishedModel
 from core_tf.runs.settings import Settings
+from core_tf.training.feed import tokenize
 from core_tf.training.tuning import refit
 
 log = logging.getLogger(__name__)
@@ -28,7 +33,9 @@ def _finish(run: RunFolder, splits: Splits, settings: Settings) -> None:
     has_candidate, published = run.candidate.exists(), run.open_model().model
     stored = run.open_model(run.candidate if has_candidate else None)
     record, aim = stored.model.validation, published.aim
-    wants_blend = settings.training.blend_words and not stored.model.is_blended
+    wants_blend = (
+        settings.training.blend_words and stored.model.val_micro_f1 is not None and not stored.model.is_blended
+    )
     wants_rule = aim is not None and not stored.model.is_tuned
     if not (has_candidate or wants_blend or wants_rule):
         return
@@ -36,13 +43,10 @@ def _finish(run: RunFolder, splits: Splits, settings: Settings) -> None:
     # In float32 whatever training used, since that is how the verbs and the export will score.
     compute = Compute(ComputeOptions(micro_batch_tokens=settings.compute.micro_batch_tokens))
     network = load_network(run, stored, compute)
+    unblended = stored.model
     del stored
     if wants_blend:
-        from core_tf.training.blend import blend_words  # scikit-learn's import is slow.
-
-        record = record | blend_words(
-            Scorer(network, compute), splits.train, splits.val, settings.training.fit_threshold
-        )
+        record = _blend(run, unblended, Scorer(network, compute), splits, settings.training.fit_threshold)
     model = PublishedModel.validated(network.labels, record, splits.reading, aim)
     if wants_blend and model.is_blended:
         log.info(
@@ -50,7 +54,7 @@ def _finish(run: RunFolder, splits: Splits, settings: Settings) -> None:
         )
     elif not (has_candidate or wants_rule):
         return
-    if has_candidate and model.val_micro_f1 < published.val_micro_f1:
+    if has_candidate and (model.val_micro_f1 or 0) < (published.val_micro_f1 or 0):
         log.info(
             "The earlier model stays: its validation micro-F1 is %.4f, and that of the new weights %.4f.",
             published.val_micro_f1,
@@ -67,3 +71,23 @@ def _finish(run: RunFolder, splits: Splits, settings: Settings) -> None:
             if published.is_tuned:
                 return
     run.publish(model, network.stored_weights)
+
+
+def _blend(
+    run: RunFolder, model: PublishedModel, scorer: Scorer, splits: Splits, fit_threshold: bool
+) -> dict[str, Any]:
+    """Gives the scorer's network a blend, if the rows that it did not see favour one, and returns its record."""
+    from core_tf.training.blend import Judged, blend_words  # scikit-learn's import is slow.
+
+    network, record, train = scorer.network, model.validation, [*splits.train, *word_rows(run.label_words)]
+    if splits.val:
+        judged = Judged(splits.val, scorer.logits(tokenize(splits.val, network).ids))
+        return record | blend_words(network, train, judged, fit_threshold)[0]
+    rows, scores = run.out_of_fold(model)
+    folds = [scores.rows[scores.folds == fold] for fold in np.unique(scores.folds)]
+    changes, logits = blend_words(network, train, Judged(rows, scores.logits, folds), fit_threshold)
+    if not changes:
+        return record
+    file = f"blended-{record['out_of_fold']['file']}"
+    scores._replace(logits=logits).write(run.held_out_file(file))
+    return record | changes | {"out_of_fold": record["out_of_fold"] | {"file": file}}

@@ -18,8 +18,19 @@ _STEPS_BEFORE_ESTIMATE = 3
 
 
 class Monitor:
-    def __init__(self, first_step: int, total_steps: int, tensorboard: Path | None) -> None:
-        self._total_steps = total_steps
+    """Follows a stretch of steps. The estimate also counts `steps_after`, which another monitor will follow."""
+
+    def __init__(
+        self,
+        first_step: int,
+        total_steps: int,
+        tensorboard: Path | None = None,
+        shown: bool = True,
+        steps_after: int = 0,
+        estimates: bool = True,
+    ) -> None:
+        self._estimates = estimates
+        self._step, self._total_steps = first_step, total_steps + steps_after
         self._step_seconds: list[float] = []
         self._writer = (
             tf.summary.create_file_writer(str(tensorboard)) if tensorboard else tf.summary.create_noop_writer()
@@ -31,15 +42,16 @@ class Monitor:
             smoothing=0.02,
             mininterval=0.5 if sys.stderr.isatty() else 30,  # A log file needs few updates.
             dynamic_ncols=True,
-            disable=tensorboard is None or not log.isEnabledFor(logging.INFO),
+            disable=not shown or not log.isEnabledFor(logging.INFO),
         )
 
-    def step_done(self, step: int, loss: float, rate: float, norm: float, seconds: float) -> None:
+    def step_done(self, loss: float, rate: float, norm: float, seconds: float) -> None:
+        step = self._step = self._step + 1
         self._bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
         self._bar.update()
         self._write(step, {"train/loss": loss, "train/learning_rate": rate, "train/gradient_norm": norm})
         self._step_seconds.append(seconds)
-        if len(self._step_seconds) == _STEPS_BEFORE_ESTIMATE and step < self._total_steps:
+        if self._estimates and len(self._step_seconds) == _STEPS_BEFORE_ESTIMATE and step < self._total_steps:
             remaining = describe_duration(self.seconds_per_step * (self._total_steps - step))
             self.say(f"Time estimate: about {remaining} more of training, plus validation.")
 
@@ -49,6 +61,9 @@ class Monitor:
         return statistics.median(self._step_seconds[1:] or self._step_seconds or [0.0])
 
     def validated(self, record: Mapping[str, float], is_best: bool) -> None:
+        if "out_of_fold" in record or record["val_loss"] is None:  # It has no figure of these weights.
+            self.say("Step {step}, epoch {epoch:.1f}: training loss {train_loss:.3f}.".format(**record))
+            return
         self._write(
             int(record["step"]), {f"val/{name[4:]}": record[name] for name in record if name.startswith("val_")}
         )

@@ -23,6 +23,7 @@ class Plan:
         self._options = options
         self.steps_per_epoch = math.ceil(len(lengths) / options.batch_size)
         epochs_for_min_steps = math.ceil(options.min_steps / self.steps_per_epoch)
+        epochs_for_min_steps = min(epochs_for_min_steps, options.max_epochs or epochs_for_min_steps)
         epochs = max(options.epochs or _DEFAULT_EPOCHS, epochs_for_min_steps)
         self.total_steps = epochs * self.steps_per_epoch
         if options.max_steps:

@@ -13,9 +13,10 @@ from core_tf.models import MODELS, families
 from core_tf.models.options import ModelOptions
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.settings import Settings
+from core_tf.training.size import check_words_alone, defaults_for_size
 
 log = logging.getLogger(__name__)
-_LENGTH = {"epochs", "min_steps", "max_steps", "policy_epochs"}
+_LENGTH = {"epochs", "min_steps", "max_epochs", "max_steps", "policy_epochs"}
 _MAY_CHANGE = _LENGTH | {"patience", "checkpoint_steps", "keep_checkpoint", "deterministic"}
 _MAY_CHANGE |= {"precision", "xla", "micro_batch_tokens"}
 _MAY_BE_ADDED = {"blend_words"}
@@ -25,15 +26,17 @@ _SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
 def check_start(run: RunFolder, splits: Splits, given: Mapping[str, Any]) -> Settings:
     """Resolves the `given` flags into settings, and refuses them if the folder holds another run."""
     inherited = _inherited(run, given) if given.get("init_from") else {}
-    values = {**inherited, **given}
+    values = {**defaults_for_size(splits, {**inherited, **given}), **inherited, **given}
     model = ModelOptions.from_values(values).model
     foreign = families.foreign_flags(model)
     if ignored := [f"--{name}" for name in given if name in foreign]:
         log.warning("--model=%s does not use %s: ignored.", model, ", ".join(ignored))
     settings = Settings.from_values({name: value for name, value in values.items() if name not in foreign})
+    if not splits.train:
+        check_words_alone(settings)
     if run.has_progress:
         check_resumable(run, splits, settings)
-        if any(run.manifest.settings[name] != settings.values()[name] for name in _LENGTH):
+        if any(run.settings.values()[name] != settings.values()[name] for name in _LENGTH):
             log.warning("The length of training has changed: the rate follows the new schedule from here.")
     return settings
 
@@ -71,6 +74,10 @@ def check_resumable(run: RunFolder, splits: Splits, settings: Settings) -> None:
         for split, name in _SPLIT_NAMES.items()
         if stored.get(split) != given.get(split)
     ]
+    if splits.label_counts.keys() != set(run.manifest.labels) and stored["train"] == given["train"]:
+        differences.append("the labels differ")
+    elif any(words.description != splits.declared.get(label, "") for label, words in run.label_words.items()):
+        differences.append("the labels' descriptions differ")
     if differences:
         raise UserError(
             f"{run.path} holds another run: {'; '.join(differences)}. Repeat its command to resume it, or give "

@@ -13,7 +13,7 @@ from core_tf.runs.published import PublishedModel
 
 def selection_score(record: Mapping[str, float]) -> tuple[float, float]:
     """Ranks a validation: larger is better. The loss breaks ties, since micro-F1 can stay at 0 for a while."""
-    return record["val_micro_f1"], -record["val_loss"]
+    return record["val_micro_f1"] or 0.0, -(record["val_loss"] or 0.0)
 
 
 class Selection:
@@ -27,10 +27,13 @@ class Selection:
         self.run, self._reading = run, reading
 
     def offer(self, network: Network, record: dict[str, Any]) -> None:
-        """Keeps the network's weights if `record` beats the stored best, which can be newer than the checkpoint."""
+        """Keeps the network's weights if `record` beats the stored best, which can be newer than the checkpoint.
+
+        Without a figure to go by, the latest weights are kept.
+        """
         run, published = self.run, self.run.published()
         best = run.open_model(run.candidate).model if run.candidate.exists() else published
-        if best and selection_score(record) <= selection_score(best.validation):
+        if best and record["val_micro_f1"] is not None and selection_score(record) <= selection_score(best.validation):
             return
         aim = published.aim if published else run.inherited_aim
         model = PublishedModel.validated(network.labels, record, self._reading, aim)

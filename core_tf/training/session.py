@@ -13,25 +13,25 @@ import core_tf
 from core_tf.compute import cards
 from core_tf.compute.devices import Compute
 from core_tf.compute.failures import explaining_failures
-from core_tf.data.labels import count_labels
+from core_tf.data.label_words import word_rows
 from core_tf.data.splits import Splits
 from core_tf.encoders.encoder import Encoder
 from core_tf.models.network import head_class
 from core_tf.models.solved_head import SolvedHead
 from core_tf.runs.folder import Manifest, RunFolder
+from core_tf.runs.out_of_fold import OutOfFold
 from core_tf.runs.settings import Settings, TrainingOptions
 from core_tf.runs.trained_rows import UNKNOWN, TrainedRows
 from core_tf.training.checkpoints import trim_checkpoints
-from core_tf.training.feed import tokenize
+from core_tf.training.estimate import report_estimate
 from core_tf.training.finishing import finish
-from core_tf.training.loop import Loop
+from core_tf.training.fitting import Fitting
 from core_tf.training.plan import Plan
 from core_tf.training.progress import Progress
 from core_tf.training.repeatability import repeatable
 from core_tf.training.resume import check_resumable
-from core_tf.training.selection import Selection
-from core_tf.training.solving import solve
 from core_tf.training.start import start_network
+from core_tf.training.transfer import has_same_head, kept_labels
 
 log = logging.getLogger(__name__)
 _PACKAGES = ("tensorflow", "tensorflow-text", "tensorflow-hub", "tf-models-official", "numpy")
@@ -58,6 +58,7 @@ def _train(splits: Splits, run: RunFolder, settings: Settings, compute: Compute)
             return Outcome(None, seconds_per_step)
         gc.collect()  # The network and the optimiser's moments hang in cycles, and finishing loads a network again.
         finish(run, splits, settings)
+        report_estimate(run)
         trim_checkpoints(run.checkpoints, settings.training.keep_checkpoint)
         return Outcome(run.open_model().model.validation, seconds_per_step)
 
@@ -65,32 +66,32 @@ def _train(splits: Splits, run: RunFolder, settings: Settings, compute: Compute)
 def _fit_weights(splits: Splits, run: RunFolder, settings: Settings, compute: Compute) -> float:
     """Brings the weights to the end of their training, and returns the seconds that a step took."""
     options = _loop_options(settings)
-    if not _is_solved(settings) and _ended_without_checkpoint(run, len(splits.train), options):
+    if not _is_solved(settings) and _ended_without_checkpoint(run, splits, options):
         log.info("Training already finished.")
         if compute.is_chief:
             run.store_manifest(dataclasses.replace(run.manifest, settings=settings.values()))
         return 0.0
+    if not splits.val and run.has_checkpoint and not run.held_out_file(OutOfFold.file_name(options)).exists():
+        log.info("With no validation rows, another length of training starts from the beginning, trial fits too.")
+        trim_checkpoints(run.checkpoints, keep_newest=False)
     earlier = None if run.has_checkpoint else _earlier_run(splits, run, settings, compute)
     with repeatable(options.seed, options.deterministic):
-        network = start_network(splits.train, run, earlier, settings, compute)
+        network = start_network(splits, run, earlier, settings, compute)
         if compute.is_chief:
             _record(run, splits, network.encoder, settings, earlier)
-        data = tokenize(splits.train, network, "training"), tokenize(splits.val, network, "validation")
-        selection = Selection(run, splits.reading)
-        if _is_solved(settings):
-            solve(network, *data, selection, options, compute)
-            return 0.0
-        return Loop(network, *data, selection, options, compute).run()
+        trained = kept_labels(earlier, network) if earlier and has_same_head(earlier, settings.model) else ()
+        return Fitting(network, splits, run, trained, options, compute).run()
 
 
 def _is_solved(settings: Settings) -> bool:
     return issubclass(head_class(settings.model), SolvedHead)
 
 
-def _ended_without_checkpoint(run: RunFolder, rows: int, options: TrainingOptions) -> bool:
+def _ended_without_checkpoint(run: RunFolder, splits: Splits, options: TrainingOptions) -> bool:
     if run.has_checkpoint or not run.has_progress:
         return False
-    if Progress(history=run.read_history()).is_finished(Plan([0] * rows, options).total_steps, options.patience):
+    rows, progress = len(splits.train) + len(word_rows(run.label_words)), Progress(history=run.read_history())
+    if not splits.train or progress.is_finished(Plan([0] * rows, options).total_steps, options.patience):
         return True
     log.warning(
         "%s has no checkpoint, so training starts again; its model stays until a better one is found. To go on from "
@@ -128,7 +129,7 @@ def _loop_options(settings: Settings) -> TrainingOptions:
 
 def _record(run: RunFolder, splits: Splits, encoder: Encoder, settings: Settings, earlier: RunFolder | None) -> None:
     """Writes what the run needs to stand alone."""
-    counts = count_labels(splits.train)
+    counts = splits.label_counts
     is_new = not run.has_progress
     if is_new:
         aim = earlier.open_model().model.aim if earlier else None
@@ -146,6 +147,8 @@ def _record(run: RunFolder, splits: Splits, encoder: Encoder, settings: Settings
             encoder=encoder.describe(),
             packages={"core-tf": core_tf.__version__, **{name: version(name) for name in _PACKAGES}},
             inherited_aim=inherited_aim,
+            label_words={} if is_new else run.manifest.label_words,
+            is_few=splits.is_few,
         )
     )
     if is_new:

@@ -9,8 +9,8 @@ import numpy as np
 
 from core_tf.compute.devices import Compute
 from core_tf.data.descriptions import describe
-from core_tf.data.examples import Example
-from core_tf.data.labels import count_labels, label_matrix
+from core_tf.data.labels import label_matrix
+from core_tf.data.splits import Splits
 from core_tf.encoders.encoder import Encoder
 from core_tf.encoders.loading import load_pretrained, load_saved_encoder
 from core_tf.encoders.words import new_word_encoder
@@ -24,13 +24,15 @@ from core_tf.training.transfer import transfer_encoder, transfer_head
 
 
 def start_network(
-    examples: Sequence[Example], run: RunFolder, earlier: RunFolder | None, settings: Settings, compute: Compute
+    splits: Splits, run: RunFolder, earlier: RunFolder | None, settings: Settings, compute: Compute
 ) -> Network:
     """Builds the network from pretrained weights, or an `earlier` run's. For a checkpoint, it only has the shape."""
-    labels, options, kind = list(count_labels(examples)), settings.model, MODELS[settings.model.model]
+    examples = splits.train
+    labels, options, kind = list(splits.label_counts), settings.model, MODELS[settings.model.model]
     descriptions = []
     if "label_descriptions" in kind.flags and not run.has_checkpoint:
-        descriptions = describe(labels, Path(options.label_descriptions) if options.label_descriptions else None)
+        file = Path(options.label_descriptions) if options.label_descriptions else None
+        descriptions = describe(labels, file, splits.declared)
     if kind.is_pretrained and not (run.has_checkpoint or earlier):
         encoder = load_pretrained(options, compute.building)
     else:
@@ -46,7 +48,9 @@ def start_network(
     with compute.building():
         network = build_network(encoder, labels, options)
     if options.output_bias == "log_odds":
-        network.head.start_bias_at_log_odds(label_matrix(examples, labels))
+        targets = label_matrix(examples, labels)
+        # A few rows say little of each label's share, and a trial fit must not know of those that it leaves out.
+        network.head.start_bias_at_log_odds(targets if splits.val and not splits.is_few else targets.reshape(-1, 1))
     if earlier:
         transfer_encoder(earlier, network)
     if descriptions:

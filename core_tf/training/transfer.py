@@ -23,13 +23,13 @@ def transfer_encoder(earlier: RunFolder, network: Network) -> None:
     if before.freeze_word_table:
         stored.update(tensors.read_values(earlier.frozen_weights))
     label_tokens = len(earlier.manifest.labels) if MODELS[before.model].label_tokens else 0
-    take_weights(network.encoder, stored, label_tokens, _kept_labels(earlier, network))
+    take_weights(network.encoder, stored, label_tokens, kept_labels(earlier, network))
 
 
 def transfer_head(earlier: RunFolder, network: Network, options: ModelOptions) -> None:
     """Gives `network` the earlier run's head, if it has the same kind. A new label's weights keep their fresh start."""
-    kept = _kept_labels(earlier, network)
-    if _head(earlier.settings.model) == _head(options):
+    kept = kept_labels(earlier, network)
+    if has_same_head(earlier, options):
         stored, new, old = tensors.read_values(earlier.best_weights), list(kept), list(kept.values())
         for name in network.weights.keys() - network.encoder.weights.keys():
             value, axes = network.weights[name].numpy(), network.head.label_axes(name)
@@ -46,7 +46,11 @@ def transfer_head(earlier: RunFolder, network: Network, options: ModelOptions) -
     )
 
 
-def _kept_labels(earlier: RunFolder, network: Network) -> dict[int, int]:
+def has_same_head(earlier: RunFolder, options: ModelOptions) -> bool:
+    return _head(earlier.settings.model) == _head(options)
+
+
+def kept_labels(earlier: RunFolder, network: Network) -> dict[int, int]:
     """Maps the index of each label that both have to its index in the earlier run."""
     old = {name: index for index, name in enumerate(earlier.manifest.labels)}
     return {index: old[name] for index, name in enumerate(network.labels) if name in old}
@@ -54,7 +58,7 @@ def _kept_labels(earlier: RunFolder, network: Network) -> dict[int, int]:
 
 def _head(options: ModelOptions) -> tuple[object, ...]:
     """Lists what decides the head's weights. A second stage has those of its first."""
-    shaping = ("attention", "window", "filters", "hidden_size", "recurrent_layers", "global_embedding")
+    shaping = ("attention", "window", "filters", "hidden_size", "recurrent_layers", "global_embedding", "label_words")
     stage = head_class(options).first_stage
     return (stage.model if stage else options.model, *(getattr(options, name) for name in shaping))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import expit
 
 from core_tf.data.examples import Example
 from core_tf.data.labels import label_matrix
@@ -18,6 +19,7 @@ from core_tf.errors import UserError
 from core_tf.evaluation.metrics import decision_metrics
 from core_tf.evaluation.threshold_options import ThresholdOptions
 from core_tf.evaluation.thresholds import fit_decision
+from core_tf.inference.held_out import Scored
 from core_tf.inference.predictor import Predictor
 from core_tf.runs.aim import Aim, TuningRows
 from core_tf.runs.folder import RunFolder
@@ -29,19 +31,16 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def tune(
-    predictor: Predictor, examples: Sequence[Example], options: ThresholdOptions, rows: TuningRows | None
-) -> dict[str, Any]:
-    """Fits a rule on `examples`, publishes the model with it, and compares the two rules.
+def tune(predictor: Predictor, scored: Scored, options: ThresholdOptions, rows: TuningRows | None) -> dict[str, Any]:
+    """Fits a rule on the `scored` rows, publishes the model with it, and compares the two rules.
 
     `rows` says where the examples came from, unless they are the validation rows. The run must have been `claimed`
     before `predictor` was made.
     """
-    run, labels = predictor.run, predictor.labels
+    run, labels, examples, before = predictor.run, predictor.labels, scored.examples, scored.prediction
     truth, test = _truth(examples, labels), run.held_out("test")
     if {text_key(row.text) for row in test} & {text_key(row.text) for row in examples}:
         log.warning("These rows include some of the run's test rows, which thus no longer give a fair figure.")
-    before = predictor.predict([example.text for example in examples])
     decision = fit_decision(truth, before.scores, options)
 
     def comparison(truth: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
@@ -55,17 +54,17 @@ def tune(
     result: dict[str, Any] = {
         "thresholds": dict(zip(labels, decision.thresholds)),
         "min_labels": decision.min_labels,
-        "fitted_on": comparison(truth, *before),
+        "fitted_on": {**comparison(truth, *before), "source": scored.source},
     }
     if test:
         result["held_out_test"] = comparison(label_matrix(test, labels), *predictor.predict([row.text for row in test]))
-    trained = run.trained_rows()
-    for key, title, scored in (
+    trained = scored.trained
+    for key, title, used in (
         ("fitted_on", "Of the rows to fit on", examples),
         ("held_out_test", "Of the test rows", test),
     ):
-        if count := int(trained.among(scored).sum()):
-            log.warning("%s: %s", title, trained.describe(scored))
+        if count := int(trained.among(used).sum()):
+            log.warning("%s: %s", title, trained.describe(used))
             result[key]["trained_rows"] = count
     run.publish(predictor.model.tuned(decision, Aim(options, predictor.windows, rows)), predictor.weights)
     return result
@@ -76,6 +75,8 @@ def refit(run: RunFolder, model: PublishedModel, scorer: Scorer) -> PublishedMod
     assert model.aim
     examples, source = _rows_of(model.aim, run, model)
     is_trained = run.trained_rows().among(examples)
+    if is_trained.all() and not run.held_out("val"):
+        return _refit_out_of_fold(run, model)
     if is_trained.all():
         log.warning("All of %s were trained on, so the rule may miss its aim on new texts.", source)
     elif is_trained.any():
@@ -84,6 +85,14 @@ def refit(run: RunFolder, model: PublishedModel, scorer: Scorer) -> PublishedMod
     scores = scorer.scores([example.text for example in examples])
     decision = fit_decision(_truth(examples, model.labels), scores, model.aim.options)
     log.info("Tuned again for %s, on %s.", model.aim.describe(), source)
+    return model.tuned(decision, model.aim)
+
+
+def _refit_out_of_fold(run: RunFolder, model: PublishedModel) -> PublishedModel:
+    assert model.aim
+    examples, stored = run.out_of_fold(model, model.aim.windows)
+    decision = fit_decision(_truth(examples, model.labels), expit(stored.logits), model.aim.options)
+    log.info("Tuned again for %s, on the out-of-fold scores of %d rows.", model.aim.describe(), len(examples))
     return model.tuned(decision, model.aim)
 
 

@@ -1,0 +1,50 @@
+"""The files of `--train`: a later one adds rows to the earlier ones, and corrects them."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from core_tf.data.examples import Example
+from core_tf.data.options import ReadOptions, ResolvedReading
+from core_tf.data.reading import log_columns, read_file
+from core_tf.data.splits import text_key
+
+log = logging.getLogger(__name__)
+
+
+def split_paths(path: Path | None) -> list[Path]:
+    """Cuts a flag's value at its commas, unless it names one file as it is."""
+    if path is None or path.exists():
+        return [path] if path else []
+    return [Path(part.strip()).expanduser() for part in str(path).split(",") if part.strip()] or [path]
+
+
+def read_training_files(
+    paths: Sequence[Path], options: ReadOptions, split_column: str | None
+) -> tuple[list[Example], ResolvedReading]:
+    """Joins the files' rows, and gives how the first was read. A row replaces those of earlier files with its text."""
+    examples: list[Example] = []
+    first: ResolvedReading | None = None
+    for path in paths:
+        reading = read_file(path, options, split_column, remembered=first)
+        log_columns(path, reading)
+        if first:
+            earlier = {text_key(example.text): example for example in examples}
+            later = {text_key(example.text): example for example in reading.examples}
+            both = earlier.keys() & later.keys()
+            changed = sum(set(earlier[key].labels) != set(later[key].labels) for key in both)
+            kept = [example for example in examples if text_key(example.text) not in later]
+            log.info(
+                "%s: its %d rows replace %d earlier rows with the same text; %d texts get other labels.",
+                path.name,
+                len(reading.examples),
+                len(examples) - len(kept),
+                changed,
+            )
+            examples = kept
+        examples += reading.examples
+        first = first or reading.resolved
+    return examples, first or ResolvedReading(**dataclasses.asdict(options))
