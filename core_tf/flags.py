@@ -25,6 +25,8 @@ _DEFINERS: dict[str, Any] = {
     "bool": flags.DEFINE_boolean,
     "tuple[str, ...]": flags.DEFINE_list,
 }
+# A flag for one case, and the flag for every case. Whoever overrides a recipe's rate means it for any number of rows.
+_SPECIAL_CASES = {"few_rows_learning_rate": "learning_rate"}
 
 
 def parse(arguments: Sequence[str], groups: Sequence[type[Options]]) -> dict[str, Any]:
@@ -35,7 +37,8 @@ def parse(arguments: Sequence[str], groups: Sequence[type[Options]]) -> dict[str
     given = _given(arguments, groups)
     if recipe := RecipeOptions.from_values(given).recipe:
         del given["recipe"]
-        given = {**_given([f"--flagfile={RECIPES[recipe]}"], groups, known_only=True), **given}
+        recipes = _given([f"--flagfile={RECIPES[recipe]}"], groups, known_only=True)
+        given = {**{name: value for name, value in recipes.items() if _SPECIAL_CASES.get(name) not in given}, **given}
     for group in groups:
         for field in dataclasses.fields(group):
             if field.default is REQUIRED and field.name not in given:
@@ -55,12 +58,15 @@ def _given(arguments: Sequence[str], groups: Sequence[type[Options]], known_only
         raise UserError(f"{str(error).rstrip('.')}. --help lists the flags.") from error
     if stray and not known_only:
         raise UserError(f"Unexpected argument {stray[0]!r}. Write each flag as --name=value.")
+    mentions = [argument.lstrip("-").partition("=")[0] for argument in registry.read_flags_from_files(arguments)]
+    last = {name: place for place, name in enumerate(mentions)}
+    overridden = {case for case, name in _SPECIAL_CASES.items() if last.get(name, -1) > last.get(case, -1)}
     if "train" in registry and registry["train"].present > 1:
         log.warning("--train is given more than once, and only the last counts. Write --train=A,B to use both files.")
     given = {}
     for field in fields:
         value = registry[field.name].value
-        if value is not None and not (value == "" and _kind(field) == "Path"):
+        if value is not None and field.name not in overridden and not (value == "" and _kind(field) == "Path"):
             given[field.name] = Path(value).expanduser() if _kind(field) == "Path" else value
     return given
 

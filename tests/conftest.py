@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -12,6 +13,8 @@ def pytest_configure():
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The tolerances, and the counts of replicas, are the CPU's.
     import tensorflow as tf
 
+    gc.freeze()  # Tracing makes so many objects that collections come often, and each would walk all of TensorFlow.
+    gc.set_threshold(50_000)
     # Devices are fixed at the first op, and some tests ask for two replicas later.
     two = [tf.config.LogicalDeviceConfiguration()] * 2
     tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], two)

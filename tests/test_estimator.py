@@ -52,6 +52,7 @@ def run_python(program, *arguments, **env):
     return result
 
 
+@pytest.mark.slow
 def test_grid_search_on_a_matrix_then_save_and_load(tmp_path):
     matrix = np.pad(MultiLabelBinarizer().fit_transform(Y), [(0, 0), (1, 0)])
     options = {"head_rate_factor": 10, "fit_threshold": True}
@@ -147,6 +148,7 @@ def test_a_copy_stands_alone(on_frame, tmp_path):
     assert pickle.loads(pickle.dumps(quick_svm())).get_params() == quick_svm().get_params()
 
 
+@pytest.mark.slow
 def test_tune_explain_and_export_are_the_verbs_and_leave_a_loaded_folder_alone(run_copy, tmp_path):
     estimator, run = CoreClassifier.load(run_copy), f"--run_dir={run_copy}"
     untuned, before = CoreClassifier.load(run_copy), (run_copy / "best.safetensors").read_bytes()
@@ -205,6 +207,7 @@ def test_two_estimators_share_two_replicas_leave_the_host_alone_and_a_pickle_out
     np.testing.assert_allclose(estimator.predict_proba(texts), scores, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_fit_leaves_no_weight_and_no_graph_behind():
     def alive():
         gc.collect()

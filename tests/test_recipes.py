@@ -18,7 +18,7 @@ def parsed(*arguments):
 )
 def test_each_trains_with_its_own_encoder_from_any_folder(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    result = cli("train", f"--recipe={name}", f"--train={TICKETS}", "--run_dir=run", "--max_steps=4")
+    result = cli("train", f"--recipe={name}", f"--train={TICKETS}", "--run_dir=run", "--max_steps=4", "--folds=2")
     assert result.json["best"]["step"] == 4 and "ignored" not in result.err
     assert RunFolder(tmp_path / "run").settings.model.encoder == parsed(f"--recipe={name}")["encoder"]
     assert len(cli("predict", "--run_dir=run", f"--data={TICKETS.with_name('new.txt')}").rows) == 4
@@ -27,6 +27,13 @@ def test_each_trains_with_its_own_encoder_from_any_folder(name, tmp_path, monkey
 def test_any_other_flag_wins_wherever_it_stands():
     expected = {**parsed("--recipe=english"), "epochs": 7, "blend_words": False}
     assert parsed("--epochs=7", "--recipe=english", "--noblend_words") == expected != parsed("--recipe=english")
+
+
+def test_a_rate_that_overrides_a_recipes_holds_for_few_rows_too():
+    for recipe in ("--recipe=english", f"--flagfile={RECIPES['english']}"):
+        assert parsed(recipe)["few_rows_learning_rate"] == 1e-4
+        assert "few_rows_learning_rate" not in parsed(recipe, "--learning_rate", "3e-4")
+        assert parsed(recipe, "--learning_rate=3e-4", "--few_rows_learning_rate=2")["few_rows_learning_rate"] == 2
 
 
 def test_the_earlier_flag_file_is_the_english_recipe():

@@ -107,6 +107,8 @@ def _named_columns(header: list[str], filled: list[int]) -> list[int]:
         return filled
     if not named and len(others) == 1:
         named = others
+    elif named and not described and len(others) == 1 and others[0] > named[0]:  # One before the names would be an id.
+        described = others
     return named + described if len(named) == 1 and len(described) <= 1 else filled
 
 

@@ -56,6 +56,9 @@ class PrepareOptions(Options):
     few_rows: int = option(
         0, "Up to this many rows are few: they get --label_words, a shorter training, and none is held out.", at_least=0
     )
+    few_rows_learning_rate: float | None = option(
+        None, "The --learning_rate for few rows. A later --learning_rate overrides it.", above=0
+    )
     val_share: float = option(0.1, "Without --val: the share of rows held out to choose by.", above=0, below=0.5)
     test_share: float = option(0.1, "Without --val: the share held out for the final figures.", at_least=0, below=0.5)
     date_column: str | None = option(None, "Hold out the latest rows by this column.")

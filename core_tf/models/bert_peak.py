@@ -9,7 +9,9 @@ import tensorflow as tf
 
 from core_tf.models.head import Encoded, Head, Tensors, built, masked_softmax
 
-_STATE_LENGTH = 8.0  # With `--label_words`, a token's logit starts as this times its cosine with the label's words.
+# With `--label_words`, a token's logit starts as the product of these lengths and its cosine with the label's words.
+# The longer a label's vector, the more slowly training turns it.
+_STATE_LENGTH, _LABEL_LENGTH = 4.0, 2.0
 _LEAST_COSINE = 0.23  # What earns a label when there are no rows to learn from; chosen on three validation sets.
 
 
@@ -36,14 +38,15 @@ class BertPeak(Head):
         return {"logits": tf.reduce_sum(shares, axis=1) + self.classifier.bias, "shares": shares}
 
     def start_labels(self, labels: list[int], vectors: np.ndarray) -> None:
-        """Makes the column of W of each of `labels` its unit vector, from `[labels, hidden]`."""
+        """Points the column of W of each of `labels` along its unit vector, from `[labels, hidden]`."""
         kernel = self.classifier.kernel.numpy()
-        kernel[:, labels] = vectors.T
+        kernel[:, labels] = _LABEL_LENGTH * vectors.T
         self.classifier.kernel.assign(kernel)
 
     def start_bias_for_words_alone(self) -> None:
         """Gives a score of 0.5 to a text that is just near enough to a label's words."""
-        self.output_bias.assign(np.full(self.label_count, -_STATE_LENGTH * _LEAST_COSINE, np.float32))
+        least_logit = _STATE_LENGTH * _LABEL_LENGTH * _LEAST_COSINE
+        self.output_bias.assign(np.full(self.label_count, -least_logit, np.float32))
 
 
 HEAD = BertPeak

@@ -13,7 +13,7 @@ from core_tf.models import MODELS, families
 from core_tf.models.options import ModelOptions
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.settings import Settings
-from core_tf.training.size import check_words_alone, defaults_for_size
+from core_tf.training.size import check_words_alone, with_flags_for_size
 
 log = logging.getLogger(__name__)
 _LENGTH = {"epochs", "min_steps", "max_epochs", "max_steps", "policy_epochs"}
@@ -26,7 +26,7 @@ _SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
 def check_start(run: RunFolder, splits: Splits, given: Mapping[str, Any]) -> Settings:
     """Resolves the `given` flags into settings, and refuses them if the folder holds another run."""
     inherited = _inherited(run, given) if given.get("init_from") else {}
-    values = {**defaults_for_size(splits, {**inherited, **given}), **inherited, **given}
+    values = with_flags_for_size(splits, {**inherited, **given})
     model = ModelOptions.from_values(values).model
     foreign = families.foreign_flags(model)
     if ignored := [f"--{name}" for name in given if name in foreign]:

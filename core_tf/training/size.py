@@ -31,16 +31,17 @@ def asks_to_hold_out(values: Mapping[str, Any]) -> bool:
     return any(map(values.get, ("val_share", "test_share", "date_column"))) or bool(os.environ.get("TF_CONFIG"))
 
 
-def defaults_for_size(splits: Splits, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Gives the flags that the rows call for, and says which of them no `given` flag overrides."""
+def with_flags_for_size(splits: Splits, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Adds the flags that the rows call for, where none is `given`, and says which."""
     if not splits.is_few:
-        return {"label_words": True} if splits.declared else {}
-    used = [
-        f"--{name}" + f"={value}" * (value is not True) for name, value in _FEW_ROWS_FLAGS.items() if name not in given
-    ]
-    if splits.train and used:
-        log.info("The rows are few, so training adds %s.", " ".join(used))
-    return _FEW_ROWS_FLAGS
+        return {"label_words": bool(splits.declared), **given}
+    added: dict[str, Any] = {name: value for name, value in _FEW_ROWS_FLAGS.items() if name not in given}
+    if rate := given.get("few_rows_learning_rate"):
+        added["learning_rate"] = rate
+    if splits.train and added:
+        spelled = (f"--{name}" if value is True else f"--{name}={value}" for name, value in added.items())
+        log.info("The rows are few, so training has %s.", " ".join(spelled))
+    return {**given, **added}
 
 
 def check_words_alone(settings: Settings) -> None:

@@ -79,7 +79,7 @@ def test_an_unknown_encoder_gets_one_message(tmp_path):
         env = {"HF_ENDPOINT": url, "HF_HOME": str(tmp_path / "cache"), "HF_HUB_CACHE": str(tmp_path / "cache")}
         result = finish(start("train", f"--train={TICKETS}", f"--run_dir={tmp_path}/run", "--encoder=no/such", env=env))
     assert result.refused_with("no/such", "Check the name and the network")
-    assert len(result.err.splitlines()) == 5, result.err
+    assert len(result.err.splitlines()) == 6, result.err
 
 
 @pytest.mark.parametrize(

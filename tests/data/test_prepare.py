@@ -147,7 +147,7 @@ def test_date_cells_of_a_workbook_are_read_beside_typed_ones(tmp_path):
         book.active.append(cells)
     book.save(tmp_path / "d.xlsx")
     options = PrepareOptions(date_column="day", date_format="%d/%m/%Y", val_share=0.3, test_share=0.3)
-    splits = prepare_files(tmp_path / "d.xlsx", None, ReadOptions(), options, 0)
+    splits = prepare_files([tmp_path / "d.xlsx"], None, ReadOptions(), options, 0)
     assert [side[0].text for side in (splits.train, splits.val, splits.test)] == ["text 2", "text 1", "text 0"]
 
 

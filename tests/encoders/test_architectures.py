@@ -50,6 +50,7 @@ def test_states_equal_those_of_transformers(toys, model_type, training):
     ("model_type", "flags"),
     [("distilbert", ()), ("mpnet", ("--precision=bfloat16",)), ("xlm-roberta", ("--freeze_word_table",))],
 )
+@pytest.mark.slow
 def test_core_trains_explains_and_exports_without_the_encoders_folder(toys, tmp_path, model_type, flags):
     source, run = shutil.copytree(toys[model_type], tmp_path / "toy"), f"--run_dir={tmp_path / 'run'}"
     pretrained = load_pretrained(ModelOptions(encoder=str(source)))

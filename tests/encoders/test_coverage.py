@@ -43,6 +43,7 @@ def test_a_few_foreign_texts_among_many_raise_no_alarm(english, caplog):
     assert caplog.text.count("--recipe=multilingual") == 1
 
 
+@pytest.mark.slow
 def test_train_and_predict_each_say_so_once(run_dir, tmp_path):
     rows = [{"text": f"{text} {n}", "labels": [f"label {n % 2}"]} for n, text in enumerate(THAI * 10)]
     data = write_jsonl(tmp_path / "thai.jsonl", rows)

@@ -59,6 +59,7 @@ def test_a_label_takes_its_token_to_a_run_with_other_labels(toys, toy_run, order
     assert np.array_equal(net.encoder.word_table[3:], table[3:])
 
 
+@pytest.mark.slow
 def test_a_resumed_run_trains_its_added_rows_and_stores_a_frozen_table_only_once(toy_run, tmp_path):
     command, before = toy_run
     run = RunFolder(shutil.copytree(before.path, tmp_path / "run"))

@@ -157,6 +157,7 @@ def test_without_data_it_says_how_to_get_them(folder):
     assert cli(*RECIPE, f"--data_dir={folder}", script=reproduce).refused_with("no known layout", "trec.nist.gov")
 
 
+@pytest.mark.slow
 def test_a_trial_runs_to_the_export(folder):
     write_nist(folder, "tar")
     result = cli(*RECIPE, f"--data_dir={folder}", *SMALL, "--max_length=128", "--max_steps=2", script=reproduce)

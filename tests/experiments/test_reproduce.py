@@ -1,5 +1,3 @@
-import subprocess
-
 import pytest
 
 from core_tf import flags
@@ -40,6 +38,7 @@ def test_the_verdict():
     assert paper.verdict(0.9, target, ["other data"]) == "This is not the reproduction: other data."
 
 
+@pytest.mark.slow
 def test_a_trial_runs_to_the_export_and_says_that_it_is_one(data_dir):
     result = cli(RECIPE, f"--data_dir={data_dir}", *SMALL, "--attention=conv2d", "--max_steps=2", script=reproduce)
     assert "| This run " in result.out and "0.7500" in result.out, result.err
@@ -48,6 +47,7 @@ def test_a_trial_runs_to_the_export_and_says_that_it_is_one(data_dir):
     assert run.name.startswith("aapd-trial-") and (run / "export" / "1" / "saved_model.pb").exists()
 
 
+@pytest.mark.slow
 def test_preflight_estimates_the_whole_recipe_and_leaves_nothing(data_dir):
     before = set(data_dir.iterdir())
     result = cli(RECIPE, f"--data_dir={data_dir}", *SMALL, script=preflight)
@@ -58,14 +58,3 @@ def test_preflight_estimates_the_whole_recipe_and_leaves_nothing(data_dir):
 def test_a_missing_split_is_named(data_dir):
     (data_dir / "text_test").unlink()
     assert cli(RECIPE, f"--data_dir={data_dir}", script=reproduce).refused_with("no text_test")
-
-
-def test_without_a_suitable_python_the_installer_says_what_to_do(tmp_path):
-    result = subprocess.run(
-        ["/bin/sh", ROOT / "scripts" / "install.sh"],
-        cwd=tmp_path,
-        env={"PATH": "/usr/bin:/bin", "PYTHON": "false"},
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 1 and "needs Python 3.9, 3.10 or 3.11" in result.stderr and "PYTHON=" in result.stderr

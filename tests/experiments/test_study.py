@@ -47,6 +47,7 @@ def test_a_system_on_fewer_rows_gets_a_bert_control(tmp_path):
     assert control.values["encoder"] == TINY and "encoder" not in sgm.values
 
 
+@pytest.mark.slow
 def test_it_writes_the_tables_and_figures_and_skips_what_is_finished(flags, tmp_path):
     own = tmp_path / "mine.flags"
     own.write_text("# My SVM (LC)\n--model=cc\n")
@@ -70,6 +71,7 @@ def test_it_writes_the_tables_and_figures_and_skips_what_is_finished(flags, tmp_
     assert "2 of 3 runs are finished" in cli(*command, "--window=3", "--estimate_only", script=study).out
 
 
+@pytest.mark.slow
 def test_a_failed_run_is_named_and_the_tables_are_still_written(flags, tmp_path):
     result = cli(*flags, "--systems=core", "--max_length=4", script=study)
     assert result.refused_with("1 runs failed") and "--max_length" in result.err

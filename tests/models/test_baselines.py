@@ -7,7 +7,7 @@ import tensorflow as tf
 from core_tf.errors import Stopped
 from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
-from core_tf.training.loop import Loop
+from core_tf.training.stepper import Stepper
 from tests.support import SMALL, TEXTS, cli, no_batch_norm, score_matrix, write_jsonl, write_texts
 
 WORDS = ("--embedding_size=16", "--learning_rate=0.03", "--dropout=0.1", "--max_steps=60", "--validation_steps=30")
@@ -45,23 +45,25 @@ def train(model, data, run, *more):
     )
 
 
-def stop_after(patch, last_step):
-    take_step = Loop._take_step
+def stop_after(patch, model, last_step):
+    take_step = Stepper.take_step
 
-    def stopping(self, parts):
-        if self.progress.step == last_step and self._run.path.name != "likelihood":
+    def stopping(self, parts, plan, progress, monitor):
+        is_first_stage = self.network.head.options.model == "sgm" and model == "seq2set"
+        if progress.step == last_step and not is_first_stage:
             raise Stopped(15)
-        take_step(self, parts)
+        take_step(self, parts, plan, progress, monitor)
 
-    patch.setattr(Loop, "_take_step", stopping)
+    patch.setattr(Stepper, "take_step", stopping)
 
 
 @pytest.mark.parametrize("model", SYSTEMS)
+@pytest.mark.slow
 def test_it_learns_resumes_scores_exports_and_tunes(model, data, tmp_path, monkeypatch):
     run = tmp_path / "run"
     if SYSTEMS[model]:
         with monkeypatch.context() as patch:
-            stop_after(patch, 5)
+            stop_after(patch, model, 5)
             assert train(model, data, run).code == 143
     result = train(model, data, run)
     assert result.json["best"]["val_micro_f1"] > 0.9
@@ -94,6 +96,7 @@ def test_the_models_own_rule_holds_until_a_threshold_is_given(data, tmp_path):
     assert "does not use --xla" in cli("report", run, "--xla").err
 
 
+@pytest.mark.slow
 def test_sampling_and_dropout_repeat_after_a_stop(data, tmp_path, monkeypatch):
     """Seq2Set starts from the SGM that it is given, here with one label more."""
     short = ("--max_steps=6", "--policy_rate=0.01")
@@ -103,7 +106,7 @@ def test_sampling_and_dropout_repeat_after_a_stop(data, tmp_path, monkeypatch):
     command = (*short, f"--init_from={tmp_path / 'sgm'}")
     assert "3 labels kept, 1 new" in train("seq2set", more, tmp_path / "whole", *command).err
     with monkeypatch.context() as patch:
-        stop_after(patch, 3)
+        stop_after(patch, "seq2set", 3)
         train("seq2set", more, tmp_path / "broken", *command)
     assert "stage 1" not in train("seq2set", more, tmp_path / "broken", *command).err
     whole, broken = (tensors.read_values(tmp_path / name / "best.safetensors") for name in ("whole", "broken"))

@@ -52,6 +52,7 @@ def test_a_useless_side_is_not_mixed_in():
     assert blend._fit_mix(first, second, truth & False) is None
 
 
+@pytest.mark.slow
 def test_a_finished_run_gains_a_blend_that_every_verb_uses(training, run_copy, tmp_path, monkeypatch):
     monkeypatch.setattr(blend, "_fit_mix", lambda *scores: (0.5, 2.0, 0.1))  # Twenty rows may favour none.
     run, data = f"--run_dir={run_copy}", write_texts(tmp_path / "texts.jsonl", TEXTS)

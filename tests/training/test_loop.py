@@ -13,7 +13,9 @@ from core_tf.runs.folder import RunFolder
 from core_tf.runs.settings import TrainingOptions
 from core_tf.training import loop, validation
 from core_tf.training.feed import Tokenized
+from core_tf.training.plan import Plan
 from core_tf.training.selection import Selection
+from core_tf.training.stepper import Stepper
 from tests.support import RELEASED, SMALL, TICKETS, cli, network
 
 
@@ -23,7 +25,9 @@ def make_loop(folder, compute_options=None, **options):
     data = Tokenized(net.tokenizer.encode(["a bill", "a crash"], 20)[0], np.eye(2, 3, dtype=bool))
     run = RunFolder(folder)
     run.store_manifest(RunFolder(RELEASED / "core").manifest)  # The loop reads nothing of a particular run from it.
-    return loop.Loop(net, data, data, Selection(run, ResolvedReading()), TrainingOptions(**options), compute)
+    stepper = Stepper(net, TrainingOptions(**options), compute)
+    plan = Plan([2, 2], stepper.options)
+    return loop.Loop(stepper, data, plan, loop.validating_on(data, stepper), Selection(run, ResolvedReading()))
 
 
 def test_the_best_model_and_the_patience_survive_a_stop(tmp_path, monkeypatch):
@@ -45,6 +49,7 @@ def test_the_best_model_and_the_patience_survive_a_stop(tmp_path, monkeypatch):
     assert (tmp_path / "best.safetensors").read_bytes() == best
 
 
+@pytest.mark.slow
 def test_the_average_is_what_is_kept_and_does_not_disturb_training(tmp_path):
     from core_tf.runs import tensors
 

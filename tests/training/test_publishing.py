@@ -71,6 +71,7 @@ def precision(run, data):
     return verb("evaluate", run, f"--data={data}").json["micro_precision"]
 
 
+@pytest.mark.slow
 def test_the_aim_outlasts_the_blend_more_epochs_init_from_and_its_rows(first, run, other_rows, tmp_path):
     assert verb("tune", run, f"--data={other_rows}", "--target_precision=0.95", "--per_label").code == 0
     for flags in (["--blend_words"], ["--blend_words", "--epochs=2"]):
@@ -93,6 +94,7 @@ def test_the_aim_outlasts_the_blend_more_epochs_init_from_and_its_rows(first, ru
     assert precision(successor, successor.path / "held_out" / "val.jsonl") >= 0.95 and successor.published().is_tuned
 
 
+@pytest.mark.slow
 def test_a_continued_run_publishes_nothing_until_it_has_finished(first, run, monkeypatch):
     assert verb("tune", run, "--objective=macro_f1").code == 0
     set_validation_scores(run, 0.0)
@@ -159,6 +161,7 @@ def test_a_finished_run_keeps_one_checkpoint_or_none(first, run):
         assert not list(run.checkpoints.iterdir()) and run.best_weights.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_rows_that_were_trained_on_are_counted_also_through_init_from(first, run, other_rows, tmp_path):
     trained_on = f"--data={first[1].parent / 'rows.csv'}"
     assert "trained_rows" not in verb("evaluate", run).json

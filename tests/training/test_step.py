@@ -77,6 +77,7 @@ def test_a_replica_without_a_row_and_an_empty_text_change_nothing(one, two):
     np.testing.assert_allclose(two.scores(), one.scores(), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_replicas_keep_equal_weights():
     rig = Rig(replicas=2, model={})
     before = rig.network.weights["head/classifier/kernel"].numpy()
@@ -87,6 +88,7 @@ def test_replicas_keep_equal_weights():
 
 
 @pytest.mark.parametrize(("precision", "loss_scale"), [("float16", 256.0), ("bfloat16", 1.0)])
+@pytest.mark.slow
 def test_mixed_precision_follows_float32(one, precision, loss_scale):
     rig = Rig(precision=precision)
     assert rig.network.encoder.layer.transformer_layers[0].compute_dtype == precision
@@ -102,6 +104,7 @@ def test_a_gradient_that_is_not_finite_changes_nothing(one):
     assert np.isfinite(one.scores()).all()
 
 
+@pytest.mark.slow
 def test_xla_follows_the_plain_graph_with_few_shapes(one):
     rig = Rig(xla=True, model={**NO_DROPOUT, "max_length": 100, "attention_dropout": 1e-9}, micro_batch_tokens=256)
     np.testing.assert_allclose(rig.gradient(range(9)), one.gradient(range(9)), atol=1e-5)

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
@@ -22,6 +23,7 @@ def test_each_label_takes_its_own_weights_along(run_dir):
     assert np.array_equal(after["transformer/layer_0/output/kernel"], before["transformer/layer_0/output/kernel"])
 
 
+@pytest.mark.slow
 def test_adding_a_tag_does_not_mean_starting_over(training, tmp_path):
     _, first, run_dir = training
     val = RunFolder(run_dir).held_out("val")

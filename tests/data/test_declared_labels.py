@@ -1,0 +1,102 @@
+"""The file of `--labels`, the words that stand for a label, and several training files."""
+
+import openpyxl
+import pytest
+
+from core_tf.data.declared_labels import read_declared_labels
+from core_tf.data.examples import Example
+from core_tf.data.label_words import label_words, word_rows
+from core_tf.data.options import PrepareOptions, ReadOptions
+from core_tf.data.prepare import prepare, prepare_files
+from core_tf.data.training_files import split_paths
+from core_tf.errors import UserError
+
+DECLARED = {"billing": "charges, refunds", "late delivery": "", "007": "spies"}
+NAMES = dict.fromkeys(DECLARED, "")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("l.json", '\ufeff{"billing": "charges, refunds", "late delivery": null, " 007": "spies"}', DECLARED),
+        ("l.json", '["billing", "late delivery", "007"]', NAMES),
+        ("l.csv", 'Label,Description\r\nbilling,"charges, refunds"\r\nlate delivery\r\n\r\n007,spies\r\n', DECLARED),
+        ("l.csv", "sep=;\nbilling;charges, refunds\nlate delivery;\n007;spies\n", DECLARED),
+        ("l.csv", 'Our tags,,\nid,meaning,name\n1,"charges, refunds",billing\n2,,late delivery\n3,spies,007', DECLARED),
+        ("l.csv", ',name,description\n0,billing,"charges, refunds"\n1,late delivery,\n2,007,spies', DECLARED),
+        ("l.csv", 'intent,what it is for\nbilling,"charges, refunds"\nlate delivery,\n007,spies', DECLARED),
+        ("l.tsv", "billing\tcharges, refunds\nlate delivery\n007\tspies\nbilling\tcharges, refunds", DECLARED),
+        ("l.txt", "billing\nlate delivery \n007\n", NAMES),
+        ("l.txt", "label_1\ncards, lost or stolen\n", {"label_1": "", "cards, lost or stolen": ""}),
+    ],
+)
+def test_a_list_of_labels_reads_as_people_save_it(tmp_path, name, content, expected):
+    (tmp_path / name).write_bytes(content.encode())
+    assert read_declared_labels(tmp_path / name) == expected
+
+
+def test_a_workbook_of_labels(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("Name", "Description"), *DECLARED.items(), (404, None)]:
+        book.active.append(row)
+    book.save(tmp_path / "l.xlsx")
+    assert read_declared_labels(tmp_path / "l.xlsx") == {**DECLARED, "404": ""}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "phrase"),
+    [
+        ("l.json", '{"a": "one", "a": "two"}', "twice"),
+        ("l.json", '{"a": {"text": "one"}}', "another shape"),
+        ("l.json", '{"a": ', "not valid JSON"),
+        ("l.json", "{}", "names no label"),
+        ("l.csv", "name,description\n", "names no label"),
+        ("l.csv", "name,description\nbilling,charges, refunds\n", "3 columns"),
+        ("l.csv", "billing,login,delivery\n", "3 columns"),
+        ("l.csv", "name,description\n,charges\nlogin,\n", "has no name"),
+        ("l.docx", "billing", "Save it as"),
+    ],
+)
+def test_a_list_that_leaves_a_doubt_is_refused(tmp_path, name, content, phrase):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(UserError, match=phrase):
+        read_declared_labels(tmp_path / name)
+
+
+def test_names_are_spelled_out_and_codes_say_nothing():
+    names = {"card_lost": "card lost", "LateDelivery": "Late Delivery", "c++": "c++", "税": "税", "cs.LG": "learning"}
+    codes = dict.fromkeys(["label_7", "label_8", "E11", "A", "42"], "")
+    words = label_words([*names, *codes], {"E11": "outage"})
+    assert {label: own.name for label, own in words.items()} == {**names, **codes}
+    rows = word_rows(words)
+    assert (len(rows), rows[-1].text, rows[-1].labels) == (6, "outage", ("E11",))
+
+
+def test_a_declared_label_needs_no_row_and_follows_the_label_map(tmp_path, caplog):
+    (tmp_path / "l.txt").write_text("Billing\nlogin\nspam\nE11\n")
+    (tmp_path / "map.json").write_text('{"Billing": "billing", "spam": null}')
+    rows = [Example(1, "one", ("Billing", "other")), Example(2, "two", ("other", "rare"))]
+    options = PrepareOptions(tmp_path / "l.txt", few_rows=9, min_label_count=2, label_map=tmp_path / "map.json")
+    splits = prepare(rows, None, options, 0)
+    assert splits.label_counts == {"other": 2, "billing": 1, "E11": 0, "login": 0} and len(splits.train) == 2
+    assert "no text will get them: 'E11'" in caplog.text and "does not declare, which stay: 'other'" in caplog.text
+    (tmp_path / "l.txt").write_text("E11\nE12\n")
+    with pytest.raises(UserError, match="say nothing"):
+        prepare([], None, options, 0)
+
+
+def test_a_later_file_replaces_rows_with_the_same_text(tmp_path, caplog):
+    caplog.set_level("INFO")
+    (tmp_path / "a.csv").write_text(
+        "text,tags\nCharged twice,login\nNo parcel,delivery\nNo parcel,delivery\nHi,login\n"
+    )
+    (tmp_path / "b.jsonl").write_text(
+        '{"text": "charged  twice", "labels": ["billing"]}\n{"text": "Hi", "labels": ["login"]}\n'
+        '{"text": "New", "labels": []}\n'
+    )
+    paths = split_paths(tmp_path / f"a.csv,{tmp_path}/b.jsonl")
+    splits = prepare_files(paths, None, ReadOptions(), PrepareOptions(few_rows=9), 0)
+    assert [row.labels for row in splits.train] == [("delivery",), ("delivery",), ("billing",), ("login",), ()]
+    assert "its 3 rows replace 2 earlier rows with the same text; 1 texts get other labels" in caplog.text
+    (tmp_path / "x,y.csv").touch()
+    assert split_paths(tmp_path / "x,y.csv") == [tmp_path / "x,y.csv"]
