@@ -40,7 +40,7 @@ class LabelStart:
         self._forward = traced.get_concrete_function(MICRO_BATCH_SPEC, tf.TensorSpec(shape))
         self._vectors = np.zeros(shape, np.float32)
         by_kind = [self._encode("mean", self._pieces(texts), shape[1]) for texts in zip(*self._words)]
-        self._vectors = _unit(sum(map(_centred, by_kind)))
+        self._vectors = _unit(np.sum([_centred(vectors) for vectors in by_kind], axis=0))
         self._judged = np.arange(len(train.ids))[:: len(train.ids) // _MOST_ROWS + 1]
         self._truth = train.targets[self._judged]
         self._nearness = self._encode("nearness", train.take(self._judged).ids, shape[0])
