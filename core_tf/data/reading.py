@@ -6,13 +6,13 @@ import dataclasses
 import logging
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from core_tf import limits
-from core_tf.data import adapters, label_cells, label_rows, plausibility
+from core_tf.data import adapters, label_cells, label_rows, names, plausibility
 from core_tf.data.cells import as_indicator
 from core_tf.data.columns import Columns, LabelColumns
 from core_tf.data.examples import Example
@@ -63,8 +63,7 @@ def read_file(
 
     `split_column` gives each example its `split_key`. `remembered` is how a run's training file was read.
     """
-    earlier = _as_resolved(remembered)
-    table = _open(path, options, earlier, labelled=True)
+    table, options, earlier = _open(path, options, remembered, labelled=True)
     _check_rows_exist(table, table.peek(1))
     columns = Columns(table, options, earlier, _SAMPLE_ROWS)
     keys = columns.find([split_column], "date_column or --group_column")[:1] if split_column else []
@@ -117,8 +116,7 @@ def stream_rows(
     path: Path | None, options: ReadOptions, remembered: ReadOptions | None, keep_cells: bool
 ) -> tuple[list[str], Iterator[Example]]:
     """As `stream_texts`. With `keep_cells`, also the file's own header, and each example has its `cells`."""
-    earlier = _as_resolved(remembered)
-    table = _open(path, options, earlier, labelled=False, every_key=keep_cells)
+    table, options, earlier = _open(path, options, remembered, labelled=False, every_key=keep_cells)
     kept = [index for index, name in enumerate(table.header) if keep_cells and name not in table.derived]
     header = [table.header[index] for index in kept]
     if not table.peek(1):
@@ -136,19 +134,29 @@ def stream_rows(
     return header, (example(position, row) for position, row in enumerate(table.rows, 1))
 
 
+def has_label_cells(path: Path, options: ReadOptions, remembered: ReadOptions, labels: Collection[str]) -> bool:
+    """Whether any cell is filled in a column that is named as labels are, as training's were, or as one of `labels`."""
+    table, _, earlier = _open(path, options, remembered, labelled=False, every_key=True)
+    wanted = {*labels, *earlier.label_columns, *table.hints.labels}
+    found = [index for index, name in enumerate(table.header) if name in wanted or names.meaning(name) in names.LABELS]
+    return any(as_text(cells[index]).strip() not in ("", "[]") for _, cells in table.rows for index in found)
+
+
 def _as_resolved(remembered: ReadOptions | None) -> ResolvedReading:
     return ResolvedReading(**dataclasses.asdict(remembered or _NO_FLAGS))
 
 
 def _open(
-    path: Path | None, options: ReadOptions, earlier: ResolvedReading, labelled: bool, every_key: bool = False
-) -> Table:
+    path: Path | None, options: ReadOptions, remembered: ReadOptions | None, labelled: bool, every_key: bool = False
+) -> tuple[Table, ReadOptions, ResolvedReading]:
+    """Opens a table, and gives the flags and the memory of training that apply to its columns."""
+    earlier = _as_resolved(remembered)
     numbered = earlier.text_columns if earlier.header is False else ()
     table = open_table(Source(path, options.encoding), options, labelled, numbered, every_key)
     adapters.adapt(table, _sample_rows(table, labelled), labelled)
     for note in table.notes:
         log.info("%s: %s", table.source, note)
-    return table
+    return (table, _NO_FLAGS, ResolvedReading()) if table.hints.has_fixed_columns else (table, options, earlier)
 
 
 def _sample_rows(table: Table, labelled: bool) -> int:
@@ -268,7 +276,7 @@ def _check_label_counts(
 ) -> None:
     """Refuses guessed label columns whose names hardly ever recur. A run's few held-out rows may be so."""
     is_plain = columns.names_of(labels) == ("labels",) and table.has_lists
-    if columns.given["label_columns"] or (is_plain and not is_training_file):
+    if columns.given["label_columns"] or table.hints.has_fixed_columns or (is_plain and not is_training_file):
         return
     flag = f"--label_columns={shlex.quote(','.join(columns.names_of(labels)))}"
     remedy = f"Name the labels' column with --label_columns. If this one is right, say so: {flag}."

@@ -24,6 +24,7 @@ class Hints:
     ignored: set[str] = field(default_factory=set)  # Bookkeeping, which no guess may take.
     exact_names: set[str] = field(default_factory=set)  # A string in these columns is one name, whatever it holds.
     row_per_annotation: bool = False  # Rows that share an id are several people's answers about one text.
+    has_fixed_columns: bool = False  # We wrote the file: flags and memories of columns are about other files.
 
 
 @dataclass

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from core_tf.data.table import as_text
 from core_tf.errors import UserError
@@ -29,9 +29,18 @@ class Score(float):
     """A number that CSV shows with eight decimals, and never with an exponent."""
 
 
-def sheet_writer(path: Path | None, output_format: str, header: Sequence[str]) -> AbstractContextManager[WriteRows]:
+class Form(NamedTuple):
+    """What makes a workbook fit to be filled in by hand."""
+
+    widths: Sequence[int]  # Of the columns, in characters. Text wraps, and what is typed stays text: 007 is not 7.
+    help_lines: Sequence[str]  # For a second sheet.
+
+
+def sheet_writer(
+    path: Path | None, output_format: str, header: Sequence[str], form: Form | None = None
+) -> AbstractContextManager[WriteRows]:
     """Opens a `csv` or `xlsx` table, and yields a function that adds rows. CSV may go to standard output."""
-    return _workbook_writer(path, header) if path and output_format == "xlsx" else _csv_writer(path, header)
+    return _workbook_writer(path, header, form) if path and output_format == "xlsx" else _csv_writer(path, header)
 
 
 def spreadsheet_text(cell: str) -> str:
@@ -81,14 +90,20 @@ def _csv_cell(cell: Any) -> str:
 
 
 @contextmanager
-def _workbook_writer(path: Path, header: Sequence[str]) -> Iterator[WriteRows]:
+def _workbook_writer(path: Path, header: Sequence[str], form: Form | None) -> Iterator[WriteRows]:
     import openpyxl  # Slow to import, and most commands write no workbook.
     from openpyxl.cell import WriteOnlyCell
+    from openpyxl.styles import Alignment
+    from openpyxl.utils import get_column_letter
 
     book = openpyxl.Workbook(write_only=True)  # Rows go to disk as they come.
     sheet = book.create_sheet()
     sheet.freeze_panes = "A2"
     written = 0
+    wrapped = Alignment(wrap_text=True, vertical="top")
+    for number, width in enumerate(form.widths if form else (), 1):
+        column = sheet.column_dimensions[get_column_letter(number)]
+        column.width, column.alignment, column.number_format = width, wrapped, "@"
 
     def typed(value: Any) -> Any:
         if _keeps_its_type(value):
@@ -99,6 +114,8 @@ def _workbook_writer(path: Path, header: Sequence[str]) -> Iterator[WriteRows]:
         cell.data_type = "s"  # openpyxl would take =A1 for a formula, and #N/A for an error.
         if _looks_like_formula(text):
             cell.quotePrefix = True  # It then stays text when somebody edits it.
+        if form:
+            cell.alignment = wrapped
         return cell
 
     def write(rows: Iterable[Sequence[Any]]) -> None:
@@ -114,6 +131,11 @@ def _workbook_writer(path: Path, header: Sequence[str]) -> Iterator[WriteRows]:
             yield write
         finally:
             sheet.close()
+        if form:
+            help_sheet = book.create_sheet("Help")
+            help_sheet.column_dimensions["A"].width = 120
+            for line in form.help_lines:
+                help_sheet.append([typed(line)])
         book.save(partial)
 
 

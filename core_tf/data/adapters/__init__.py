@@ -6,10 +6,11 @@ keep every row, since `predict` answers each.
 
 from __future__ import annotations
 
-from core_tf.data.adapters import hugging_face, known_columns, label_studio, prodigy
+from core_tf.data.adapters import hugging_face, known_columns, label_studio, prodigy, review
 from core_tf.data.table import Table
 
 _ADAPTERS = (
+    review.adapt,
     label_studio.adapt_tasks,
     label_studio.adapt_flat,
     prodigy.adapt,

@@ -1,0 +1,145 @@
+"""Which rows a person should look at next, and which labels to suggest for them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from core_tf.data.examples import Example
+from core_tf.data.labels import count_labels, label_matrix
+from core_tf.data.prepare import listed, relabel
+from core_tf.data.splits import text_key
+from core_tf.errors import UserError
+from core_tf.evaluation import label_errors
+from core_tf.evaluation.active_learning import most_informative
+from core_tf.evaluation.metrics import micro_f1
+from core_tf.inference.predictor import Prediction, Predictor
+from core_tf.inference.streaming import chunks
+from core_tf.runs.folder import RunFolder
+
+log = logging.getLogger(__name__)
+_WEAK_MICRO_F1 = 0.5
+
+
+class Suggestion(NamedTuple):
+    example: Example  # With its labels as given.
+    labels: tuple[str, ...]
+
+
+def rows_to_review(predictor: Predictor, examples: Sequence[Example], count: int, only: str | None) -> list[Suggestion]:
+    """Chooses up to `count` rows, most useful first. Tagged and untagged rows take turns, by their share of all."""
+    if empty := sum(not example.text for example in examples):
+        log.info("Left out %d rows that have no text.", empty)
+    examples = [example for example in examples if example.text]
+    tagged = [] if only == "untagged" else _distinct([example for example in examples if example.labels])
+    untagged = [] if only == "tagged" else _still_to_tag(examples, predictor.run)
+    if not tagged and not untagged:
+        raise UserError(f"No {only + ' ' if only else ''}row is left to review. Give --data with other rows.")
+    queues = [
+        (likely_mistakes(predictor, tagged, count) if tagged else [], len(tagged)),
+        (worth_tagging(predictor, untagged, count) if untagged else [], len(untagged)),
+    ]
+    turns = [((rank + 0.5) / size, row) for queue, size in queues for rank, row in enumerate(queue)]
+    chosen = [row for _, row in sorted(turns, key=lambda turn: turn[0])[:count]]
+    to_check = sum(bool(row.example.labels) for row in chosen)
+    log.info(
+        "Chose %d of %d tagged rows to check, and %d of %d untagged rows to tag.",
+        *(to_check, len(tagged), len(chosen) - to_check, len(untagged)),
+    )
+    return chosen
+
+
+def worth_tagging(predictor: Predictor, examples: Sequence[Example], count: int) -> list[Suggestion]:
+    """Chooses the untagged rows that would teach most, with the model's labels for them."""
+    scores, predicted = _predict(predictor, examples)
+    return [
+        Suggestion(examples[row], _best_first(predictor.labels, scores[row], predicted[row]))
+        for row in most_informative([example.text for example in examples], scores, count)
+    ]
+
+
+def likely_mistakes(predictor: Predictor, examples: Sequence[Example], count: int) -> list[Suggestion]:
+    """Chooses the tagged rows whose labels are least likely, by scores that did not see them; one for each text."""
+    label_map = predictor.run.manifest.label_map
+    dropped = {old for old, new in label_map.items() if new is None}
+    mapped = relabel(examples, label_map)
+    if unknown := count_labels(mapped).keys() - set(predictor.labels):
+        log.warning("The model does not know %s, so only the file's other rows judge them.", listed(unknown))
+    labels = [*predictor.labels, *sorted(unknown)]
+    given = label_matrix(mapped, labels)
+    logits = _unbiased_logits(predictor, examples, given)
+    suggested = label_errors.corrected(logits, given)
+    chosen: dict[int, Suggestion] = {}
+    for row in np.argsort(-label_errors.suspicion(logits, given), kind="stable"):
+        example = examples[row]
+        names = *_best_first(labels, logits[row], suggested[row]), *(name for name in example.labels if name in dropped)
+        chosen.setdefault(text_key(example.text), Suggestion(example, names))
+        if len(chosen) == count:
+            break
+    return list(chosen.values())
+
+
+def _unbiased_logits(predictor: Predictor, examples: Sequence[Example], given: np.ndarray) -> np.ndarray:
+    """Scores rows without their own labels. The network has a say only on those that it did not train on."""
+    logits = label_errors.leave_one_out_logits([example.text for example in examples], given)
+    known, trained = len(predictor.labels), predictor.run.trained_rows()
+    if not trained.is_complete:
+        log.info("This run, or one behind it, kept no record of its training rows, so all rows count as trained on.")
+    seen = trained.among(examples) | (not trained.is_complete)
+    if seen.any():
+        agreement = micro_f1(given[seen], logits[seen] > 0)
+        is_weak = agreement < _WEAK_MICRO_F1
+        log.log(
+            logging.WARNING if is_weak else logging.INFO,
+            "The model trained on %d of the tagged rows, so a linear model of the other rows judges each of those. "
+            "Its micro-F1 on them is %.2f%s.",
+            *(seen.sum(), agreement, ", so expect many false alarms" * is_weak),
+        )
+        is_only_example = seen[:, None] & given[:, :known] & (given[:, :known].sum(axis=0) == 1)
+        logits[:, :known][is_only_example] = 0  # No other row can speak for that label, or against it.
+    if not seen.all():
+        scores = _predict(predictor, list(compress(examples, ~seen))).scores
+        logits[~seen, :known] = label_errors.combined_logits(scores, logits[~seen, :known], given[~seen, :known])
+    return logits
+
+
+def _still_to_tag(examples: Sequence[Example], run: RunFolder) -> list[Example]:
+    """Gives the untagged rows, each text once, without those that are tagged elsewhere or that the run has."""
+    untagged = _distinct([example for example in examples if not example.labels])
+    tagged = [example for example in examples if example.labels]
+    taken = {text_key(example.text) for example in (*tagged, *run.held_out("val"), *run.held_out("test"))}
+    new = [row for row in compress(untagged, ~run.trained_rows().among(untagged)) if text_key(row.text) not in taken]
+    if len(new) < len(untagged):
+        log.info(
+            "Left out %d untagged texts that the run trained on or held out, or that another row tags. If they are "
+            "still to be tagged, train with --untagged=skip.",
+            len(untagged) - len(new),
+        )
+    return new
+
+
+def _distinct(examples: Sequence[Example]) -> list[Example]:
+    """Drops repeats, which would vouch for each other. Rows of one text with different labels all stay."""
+    first: dict[object, Example] = {}
+    for example in examples:
+        first.setdefault((text_key(example.text), frozenset(example.labels)), example)
+    return list(first.values())
+
+
+def _predict(predictor: Predictor, examples: Sequence[Example]) -> Prediction:
+    parts = []
+    with tqdm(total=len(examples), unit="text", delay=5, mininterval=2, disable=None) as progress:
+        for chunk in chunks(iter(examples)):
+            parts.append(predictor.predict([example.text for example in chunk]))
+            progress.update(len(chunk))
+    predictor.warn_of_cut_texts()
+    return Prediction(*map(np.concatenate, zip(*parts)))
+
+
+def _best_first(labels: Sequence[str], scores: np.ndarray, chosen: np.ndarray) -> tuple[str, ...]:
+    return tuple(labels[index] for index in sorted(np.flatnonzero(chosen), key=lambda index: -scores[index]))

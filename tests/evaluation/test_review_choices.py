@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from sklearn.kernel_ridge import KernelRidge
+
+from core_tf.evaluation import active_learning, label_errors
+from core_tf.evaluation.active_learning import facility_location, most_informative
+from core_tf.evaluation.similarity import text_similarity
+
+TOPICS = ["退款申请", "无法登录", "包裹延误", "发票错误"]
+
+
+def chinese_rows(count, seed):
+    """Texts without spaces, each with the phrase of one label among random characters."""
+    random = np.random.default_rng(seed)
+    topics = random.integers(len(TOPICS), size=count)
+    filler = ["".join(map(chr, random.integers(0x5000, 0x5040, size=6))) for _ in topics]
+    return [own[:3] + TOPICS[topic] + own[3:] for own, topic in zip(filler, topics)], np.eye(4, dtype=bool)[topics]
+
+
+def test_a_rows_margins_are_those_of_a_model_fitted_without_it():
+    texts, given = chinese_rows(12, seed=0)
+    kernel = text_similarity(texts).astype(float) + 1
+    margins = label_errors.leave_one_out_margins(kernel - 1, given)
+    for row, others in enumerate(~np.eye(12, dtype=bool)):
+        fitted = KernelRidge(alpha=0.5, kernel="precomputed").fit(kernel[others][:, others], given[others] * 1.0)
+        np.testing.assert_allclose(margins[row], fitted.predict(kernel[[row]][:, others])[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("block", [1000, 70])
+def test_wrong_labels_lead_and_are_mended_in_a_language_without_spaces(block, monkeypatch):
+    monkeypatch.setattr(label_errors, "MOST_TEXTS", block)
+    texts, truth = chinese_rows(200, seed=block)
+    given = np.concatenate([np.roll(truth[:6], 1, axis=1), truth[6:]])
+    logits = label_errors.leave_one_out_logits(texts, given)
+    assert set(np.argsort(-label_errors.suspicion(logits, given))[:6]) == set(range(6))
+    assert (label_errors.corrected(logits, given) == truth).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_lazy_choice_is_the_greedy_one(seed):
+    random = np.random.default_rng(seed)
+    similarity, weights, greedy = random.random((20, 20)), random.random(20), []
+    for _ in range(5):
+        greedy.append(max(range(20), key=lambda row: similarity[[*greedy, row]].max(axis=0) @ weights))
+    assert facility_location(similarity, weights, 5) == greedy
+
+
+def test_the_rows_chosen_are_unsure_and_varied():
+    texts = [f"{words} {number}" for words in ("refund my order", "cannot log in", "parcel late") for number in "123"]
+    scores = np.repeat([[0.5, 0.0, 0.0], [0.0, 0.3, 0.0], [0.0, 0.0, 0.999]], 3, axis=0)
+    assert [row // 3 for row in most_informative(texts, scores, 2)] == [0, 1]
+
+
+def test_more_rows_than_are_compared_can_be_chosen(monkeypatch):
+    monkeypatch.setattr(active_learning, "MOST_TEXTS", 5)
+    texts, _ = chinese_rows(12, seed=0)
+    assert sorted(most_informative(texts, np.random.default_rng(0).random((12, 4)), 50)) == list(range(12))
