@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from core_tf.data.adapters.review import ACCEPT, BEFORE, NO_LABEL, SUGGESTED
+from core_tf.data.adapters.review import ACCEPT, COLUMNS, NO_LABEL, SEPARATORS, SUGGESTED
 from core_tf.files import text_output
 from core_tf.reporting.review import Suggestion
 from core_tf.reporting.sheets import Form, sheet_writer
@@ -17,7 +17,7 @@ INSTRUCTIONS = (
     f'Otherwise type the right names under "labels", with | between them, or {NO_LABEL} if the text has no label.',
     "Training leaves out the rows that you do not answer.",
 )
-_WIDTHS = {"id": 10, "text": 70, "labels": 32, SUGGESTED: 32, ACCEPT: 12, BEFORE: 32}
+_WIDTHS = (10, 70, 32, 32, 12, 32)
 
 
 def write_review(path: Path | None, output_format: str, rows: Sequence[Suggestion], labels: Sequence[str]) -> None:
@@ -30,8 +30,8 @@ def write_review(path: Path | None, output_format: str, rows: Sequence[Suggestio
         return
     names = {*labels, *(name for example, suggested in rows for name in (*example.labels, *suggested))}
     join = "|".join if all(map(_is_plain, names)) else list
-    form = Form(list(_WIDTHS.values()), [*INSTRUCTIONS, "", "The model's labels:", *sorted(labels, key=str.casefold)])
-    with sheet_writer(path, output_format, list(_WIDTHS), form) as write:
+    form = Form(_WIDTHS, [*INSTRUCTIONS, "", "The model's labels:", *sorted(labels, key=str.casefold)])
+    with sheet_writer(path, output_format, COLUMNS, form) as write:
         write(
             [example.id, example.text, join(example.labels) or "", join(suggested), "", join(example.labels) or ""]
             for example, suggested in rows
@@ -40,4 +40,4 @@ def write_review(path: Path | None, output_format: str, rows: Sequence[Suggestio
 
 def _is_plain(name: str) -> bool:
     """Whether a name can stand bare in a cell: it has no separator, and no spreadsheet makes a number of it."""
-    return name[0].isalpha() and name.lower() not in ("true", "false") and not any(sign in name for sign in "|;,\n")
+    return name[0].isalpha() and name.lower() not in ("true", "false") and not SEPARATORS.search(name)

@@ -95,6 +95,15 @@ def test_an_unclear_answer_is_refused_with_its_row(path, typed, message):
         read_examples(filled_in(path, [("some text", (), ("a", "b"))], [typed]))
 
 
+def test_a_header_in_capitals_is_still_known_and_a_lost_column_is_named(tmp_path):
+    path = tmp_path / "review.csv"
+    path.write_text("ID,Text,Labels,Suggested,Accept (Y/N),Labels Before\n1,one,a,b,y,a\n2,two,,b,,\n")
+    assert read_examples(path) == [Example("1", "one", ("b",))]
+    path.write_text(path.read_text().replace("Labels,", "Mine,"))
+    with pytest.raises(UserError, match="needs one column 'labels'"):
+        read_examples(path)
+
+
 def test_json_lines_give_no_suggestion_and_no_untagged_row(tmp_path):
     rows = [Suggestion(Example(1, "one"), ("a",)), Suggestion(Example(2, "two", ("b",)), ("a",))]
     write_review(tmp_path / "review.jsonl", "jsonl", rows, "ab")

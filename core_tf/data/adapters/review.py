@@ -10,22 +10,28 @@ from typing import Any
 from core_tf.data import label_cells
 from core_tf.data.cells import as_indicator
 from core_tf.data.label_cells import UnclearCell
+from core_tf.data.names import plain
 from core_tf.data.table import Record, Row, Table, as_text
 from core_tf.terminal import printable
 
 SUGGESTED, ACCEPT, BEFORE = "suggested", "accept (y/n)", "labels before"
+COLUMNS = ("id", "text", "labels", SUGGESTED, ACCEPT, BEFORE)
 NO_LABEL = "-"
+SEPARATORS = re.compile("[|;,\n、，；｜،؛]")
 _DASHES = {NO_LABEL, "–", "—"}  # A spreadsheet's autocorrection makes the others.
 _REMARKS = {"y", "n", "x", "yes", "no", "ok", "none", "no label", "n/a", "skip", "?"}
-_SEPARATORS = re.compile("[|;,\n]")
 _GUARD_OF_FORMULA = re.compile(r"^'(?=\s*[=+@-]|\t)")
 _SPELLED_CHARACTER = re.compile(r"\\u([0-9a-f]{4})")
 
 
 def adapt(table: Table, sample: list[Record], labelled: bool) -> str | None:
     """Puts each row's answer in its `labels`, and leaves out the rows that have none."""
-    if not is_review(table):
+    if not (header := _own_header(table)):
         return None
+    for name in ("text", "labels"):
+        if header.count(name) != 1:
+            raise table.source.error(f"a table of `core-tf review` needs one column {name!r}. Mend its header.")
+    table.header = header
     table.hints.text, table.hints.labels, table.hints.exact_names = ["text"], ["labels"], {"labels"}
     table.hints.has_fixed_columns = True
     if table.kind.startswith("CSV"):
@@ -35,19 +41,20 @@ def adapt(table: Table, sample: list[Record], labelled: bool) -> str | None:
     return "core-tf review"
 
 
-def is_review(table: Table) -> bool:
-    """Whether `review` wrote the table. JSON Lines have no columns for the answer."""
-    header = set(table.header)
-    has_mark = bool(header & {ACCEPT, BEFORE}) and header >= {"text", "labels"}
-    return has_mark or header == {"id", "text", "labels", SUGGESTED}
-
-
 def has_answers(table: Table) -> bool:
     """Whether somebody has begun to fill in a table that `review` wrote. Uses up its rows."""
-    records = (table.record(cells) for _, cells in table.rows)
-    return is_review(table) and any(
-        _text(record, ACCEPT) or _text(record, "labels") != _text(record, BEFORE) for record in records
-    )
+    if not (header := _own_header(table)):
+        return False
+    records = (dict(zip(header, cells)) for _, cells in table.rows)
+    return any(_text(record, ACCEPT) or _text(record, "labels") != _text(record, BEFORE) for record in records)
+
+
+def _own_header(table: Table) -> list[str] | None:
+    """Gives the header as `review` spells it, if `review` wrote the table. Its JSON Lines have only four columns."""
+    spellings = {plain(name): name for name in COLUMNS}
+    header = [name if name[-1:].isdigit() else spellings.get(plain(name), name) for name in table.header]
+    is_own = len({SUGGESTED, ACCEPT, BEFORE} & set(header)) > 1 or set(header) == set(COLUMNS[:4])
+    return header if is_own else None
 
 
 def _with_original_texts(rows: Iterator[Row], column: int) -> Iterator[Row]:
@@ -110,7 +117,7 @@ def _names(cell: Any, has_lists: bool) -> list[str]:
     if label_cells.is_list(cell):
         return label_cells.parse_cell(cell, "")
     text = as_text(cell).strip()
-    return [] if text in _DASHES else label_cells.parse_cell(text if has_lists else _SEPARATORS.sub("|", text), "|")
+    return [] if text in _DASHES else label_cells.parse_cell(text if has_lists else SEPARATORS.sub("|", text), "|")
 
 
 def _check_typed_names(cell: Any, known: set[str], has_lists: bool) -> None:
@@ -118,7 +125,7 @@ def _check_typed_names(cell: Any, known: set[str], has_lists: bool) -> None:
     typed = [] if label_cells.is_list(cell) else _names(cell, has_lists)
     for name in (name for name in typed if name not in known):
         words = name.split()
-        is_several = _SEPARATORS.search(name) or (len(words) > 1 and known.issuperset(words))
+        is_several = SEPARATORS.search(name) or (len(words) > 1 and known.issuperset(words))
         if is_several or name.lower() in _REMARKS:
             raise UnclearCell(
                 f"it is not clear that {name[:60]!r} is one label. Put | between names, {NO_LABEL} for no label, and y "
