@@ -58,9 +58,7 @@ def run(values: common.Values) -> None:
     chosen = rows_to_review(predictor, examples, flags.rows, flags.only)
     write_review(flags.output, flags.format, chosen, predictor.labels)
     if flags.output:
-        advice = (
-            () if flags.format == "jsonl" else (*INSTRUCTIONS, "Then give the file to `train` as one more --train.")
-        )
+        advice = () if flags.format == "jsonl" else (*INSTRUCTIONS, "Then train on both: --train=EARLIER,THIS.")
         log.info("%s", " ".join([f"Wrote {len(chosen)} rows to {flags.output}.", *advice]))
 
 

@@ -82,7 +82,7 @@ def _simulate(truth: Sequence[Example], seed: int, flags: SimulationFlags, plan:
     write_json(labels, dict.fromkeys(sorted(count_labels(truth)), ""))
 
     def trained(name: str, *files: Path) -> Path:
-        inputs = [f"--labels={labels}", *(f"--train={file}" for file in files)]
+        inputs = f"--labels={labels}", f"--train={','.join(map(str, files))}"
         verb("train", *inputs, f"--run_dir={folder / name}", f"--seed={seed}", *flags.train_flags)
         return folder / name
 
