@@ -46,7 +46,7 @@ class TrainingOptions(Options):
     )
     patience: int = option(0, "Stop after this many validations without a gain; 0 never does.", at_least=0)
     folds: int = option(
-        5, "With --few_rows: estimate the score from trial fits that each leave out one of this many parts.", at_least=0
+        3, "With --few_rows: estimate the score from trial fits that each leave out one of this many parts.", at_least=0
     )
     blend_words: bool = option(False, "At the end, mix in a linear model on word counts, as far as validation favours.")
     fit_threshold: bool = option(False, "Store a threshold that the validation rows justify, instead of 0.5.")
