@@ -1,0 +1,1 @@
+"""The recipe on a few tagged rows, beside SetFit."""
