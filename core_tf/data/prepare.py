@@ -136,7 +136,7 @@ def _declared(
         if len(wordless) == len(words):
             raise UserError(f"{path}: names such as {wordless[0]!r} say nothing. Give descriptions, or --train rows.")
         log.warning(
-            "No row or description says what these labels mean, so no text will get them: %s.", listed(wordless)
+            "No row or description says what these labels mean, so they cannot be learnt: %s.", listed(wordless)
         )
     if undeclared := counts.keys() - declared.keys():
         log.warning(

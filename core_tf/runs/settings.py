@@ -22,7 +22,7 @@ class TrainingOptions(Options):
 
     epochs: int | None = option(None, "Passes over the data; 3 unless --max_steps is given.", at_least=1)
     min_steps: int = option(0, "Add epochs until there are this many steps, for small data.", at_least=0)
-    max_epochs: int | None = option(None, "The most epochs that --min_steps may lead to.", at_least=1)
+    max_epochs: int | None = option(None, "Beyond 110 steps, --min_steps adds no epoch past this one.", at_least=1)
     max_steps: int | None = option(None, "End after this many steps.", at_least=1)
     batch_size: int = option(32, "Rows in one update, over all devices.", at_least=1)
     length_buckets: bool = option(True, "Batch texts of like length, which wastes less on padding.")

@@ -70,7 +70,7 @@ class Fitting:
     def _publish_words_alone(self) -> None:
         head = self._network.head
         assert isinstance(head, BertPeak)
-        head.start_bias_for_words_alone()
+        head.start_for_words_alone()
         self._start_own_fit()
         self._selection.offer(
             self._network, {"step": 0, "epoch": 0.0, "train_loss": None, **unvalidated_record(0.5, 1)}

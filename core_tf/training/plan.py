@@ -11,6 +11,7 @@ import numpy as np
 from core_tf.runs.settings import TrainingOptions
 
 _DEFAULT_EPOCHS = 3
+_STEPS_TO_LEARN_ANYTHING = 110
 _BATCHES_SORTED_TOGETHER = 50
 _VALIDATIONS_ON_SMALL_DATA = 6  # Or up to twice as many. One after each tiny epoch would cost more than training.
 
@@ -23,7 +24,9 @@ class Plan:
         self._options = options
         self.steps_per_epoch = math.ceil(len(lengths) / options.batch_size)
         epochs_for_min_steps = math.ceil(options.min_steps / self.steps_per_epoch)
-        epochs_for_min_steps = min(epochs_for_min_steps, options.max_epochs or epochs_for_min_steps)
+        if options.max_epochs:
+            most = max(options.max_epochs, math.ceil(_STEPS_TO_LEARN_ANYTHING / self.steps_per_epoch))
+            epochs_for_min_steps = min(epochs_for_min_steps, most)
         epochs = max(options.epochs or _DEFAULT_EPOCHS, epochs_for_min_steps)
         self.total_steps = epochs * self.steps_per_epoch
         if options.max_steps:

@@ -79,7 +79,7 @@ def test_a_declared_label_needs_no_row_and_follows_the_label_map(tmp_path, caplo
     options = PrepareOptions(tmp_path / "l.txt", few_rows=9, min_label_count=2, label_map=tmp_path / "map.json")
     splits = prepare(rows, None, options, 0)
     assert splits.label_counts == {"other": 2, "billing": 1, "E11": 0, "login": 0} and len(splits.train) == 2
-    assert "no text will get them: 'E11'" in caplog.text and "does not declare, which stay: 'other'" in caplog.text
+    assert "cannot be learnt: 'E11'" in caplog.text and "does not declare, which stay: 'other'" in caplog.text
     (tmp_path / "l.txt").write_text("E11\nE12\n")
     with pytest.raises(UserError, match="say nothing"):
         prepare([], None, options, 0)
