@@ -96,3 +96,27 @@ def test_an_interrupted_export_leaves_nothing_and_versions_count_up(run_dir, tmp
     assert cli("export", f"--run_dir={run_dir}", f"--export_dir={tmp_path}").code == 0
     assert (tmp_path / "10" / "saved_model.pb").exists()
     assert (tmp_path / "9" / "saved_model.pb").read_text() == "older"
+
+
+def test_a_large_request_is_scored_in_order_and_no_tensor_grows_with_it(exported):
+    texts = [*TEXTS, LONG] * 60
+    np.testing.assert_allclose(serve(exported, texts)["scores"], np.tile(score_matrix(exported[2]), (60, 1)), atol=1e-5)
+
+    def largest_tensor(copies):
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            signature = tf.compat.v1.saved_model.load(session, ["serve"], str(exported[0])).signature_def[
+                "serving_default"
+            ]
+            trace, traced = tf.compat.v1.RunMetadata(), tf.compat.v1.RunOptions(trace_level="FULL_TRACE")
+            session.run(
+                signature.outputs["scores"].name, {signature.inputs["text"].name: [LONG] * copies}, traced, trace
+            )
+        nodes = [node for device in trace.step_stats.dev_stats for node in device.node_stats]
+        return max(
+            output.tensor_description.allocation_description.requested_bytes
+            for node in nodes
+            if "transformer" in node.node_name
+            for output in node.output
+        )
+
+    assert largest_tensor(100) == largest_tensor(25)
