@@ -9,14 +9,20 @@ from core_tf.errors import UserError
 
 if TYPE_CHECKING:
     from core_tf.estimator import CoreClassifier
+    from core_tf.tagger import Tagger
 
 __version__ = "0.1.0"
-__all__ = ["CoreClassifier", "UserError"]
+__all__ = ["CoreClassifier", "Tagger", "UserError"]
 
 
 def __getattr__(name: str) -> Any:
-    if name != "CoreClassifier":
-        raise AttributeError(f"module 'core_tf' has no attribute {name!r}")
-    from core_tf.estimator import CoreClassifier  # On first use, so that the command line starts quickly.
+    """Imports a class on its first use, so that the command line starts quickly and the Tagger needs no TensorFlow."""
+    if name == "CoreClassifier":
+        from core_tf.estimator import CoreClassifier
 
-    return CoreClassifier
+        return CoreClassifier
+    if name == "Tagger":
+        from core_tf.tagger import Tagger
+
+        return Tagger
+    raise AttributeError(f"module 'core_tf' has no attribute {name!r}")

@@ -131,3 +131,10 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))) as wheel:
         assert files - set(wheel.namelist()) == set()
     assert "core_tf/recipes/english.flags" in files
+
+
+def test_the_light_install_takes_only_requirements_of_the_full_one():
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    light = requirements_in((ROOT / "requirements-light.txt").read_text(), {})
+    assert light and set(light) <= set(requirements_in(setup["options"]["install_requires"], {}))

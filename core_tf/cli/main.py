@@ -9,13 +9,26 @@ from types import ModuleType
 
 import core_tf
 from core_tf import flags
-from core_tf.cli import console, evaluate, explain, export, inspect, outputs, predict, report, review, train, tune
+from core_tf.cli import (
+    console,
+    evaluate,
+    explain,
+    export,
+    inspect,
+    outputs,
+    predict,
+    report,
+    review,
+    serve,
+    train,
+    tune,
+)
 from core_tf.cli.process import configure_process
 from core_tf.cli.sudden_end import explaining_sudden_end
 from core_tf.compute.options import ComputeOptions
 from core_tf.errors import UserError
 
-_VERB_MODULES = (inspect, train, evaluate, tune, predict, explain, report, review, export)
+_VERB_MODULES = (inspect, train, evaluate, tune, predict, explain, report, review, export, serve)
 VERBS = {verb.__name__.rpartition(".")[2]: verb for verb in _VERB_MODULES}
 _HELP = {"--help", "-h", "help"}
 

@@ -5,15 +5,45 @@ from __future__ import annotations
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
+from core_tf import limits
 from core_tf.cli import common
+from core_tf.cli.light_install import explaining_missing_packages
 from core_tf.compute.options import ComputeOptions
 from core_tf.data.options import ReadOptions
 from core_tf.errors import UserError
 from core_tf.options import Options, option
 
+if TYPE_CHECKING:
+    from core_tf.inference.predictor import Predictor
+
 log = logging.getLogger(__name__)
 _FORMATS = ("jsonl", "csv", "xlsx")
+
+
+@dataclass(frozen=True)
+class ModelFlags(Options):
+    """Model: a run, or an export"""
+
+    run_dir: Path | None = option(None, "The folder that `core-tf train` made.")
+    model_dir: Path | None = option(None, "The folder of `export --to=onnx`, for its newest version; or one version.")
+    windows: int | None = option(
+        None,
+        "Score a long text in up to this many overlapping windows; else in as many as the run or the export has.",
+        at_least=1,
+        at_most=limits.WINDOWS,
+    )
+    threads: int | None = option(None, "With --model_dir: the cores to score on; else all.", at_least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.run_dir and self.model_dir:
+            raise UserError("--run_dir and --model_dir both name the model. Give one.")
+        if not self.run_dir and not self.model_dir:
+            raise UserError("--run_dir is required, the folder that `core-tf train` made; or --model_dir, an export.")
+        if self.run_dir and self.threads:
+            raise UserError("--threads is only for --model_dir. Leave it out.")
 
 
 @dataclass(frozen=True)
@@ -43,9 +73,10 @@ class PredictFlags(Options):
         return self.output.suffix.lower()[1:] if self.output else ""
 
 
-OPTIONS = (common.RunFlags, PredictFlags, common.ThresholdFlags, ReadOptions, ComputeOptions)
+OPTIONS = (ModelFlags, PredictFlags, common.ThresholdFlags, ReadOptions, ComputeOptions)
 
 
+@explaining_missing_packages()
 def run(values: common.Values) -> None:
     from tqdm import tqdm
 
@@ -53,7 +84,7 @@ def run(values: common.Values) -> None:
     from core_tf.reporting.sheets import check_fits_workbook
     from core_tf.reporting.writers import Layout, answer_writer
 
-    flags, predictor = PredictFlags.from_values(values), common.open_predictor(values)
+    flags, predictor = PredictFlags.from_values(values), _open_predictor(values)
     path = common.input_path(values)
     header, examples = common.unlabelled_rows(predictor, values)
     layout = Layout(predictor.labels, flags.scores, header if flags.keep_columns else None)
@@ -79,3 +110,15 @@ def run(values: common.Values) -> None:
         log.info("Wrote %d rows%s.", rows, f" to {flags.output}" if flags.output else "")
     if without_labels > rows / 5:
         log.warning("%.0f%% of the rows get no label. `core-tf tune` fits a threshold.", 100 * without_labels / rows)
+
+
+def _open_predictor(values: common.Values) -> Predictor:
+    """Opens the run or the export. An export's predictor has all that this verb asks of a run's."""
+    if "run_dir" in values:
+        return common.open_predictor(values)
+    if ComputeOptions.from_values(values) != ComputeOptions():
+        raise UserError("--precision, --xla and --micro_batch_tokens are only for --run_dir. Leave them out.")
+    from core_tf.inference.onnx_predictor import OnnxPredictor
+
+    changes = {name: values.get(name) for name in ("threads", "windows", "threshold", "top_k")}
+    return cast("Predictor", OnnxPredictor(values["model_dir"], **changes))

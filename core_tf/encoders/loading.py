@@ -56,6 +56,13 @@ def load_saved_encoder(folder: Path, description: dict[str, Any], options: Encod
     return _build(config, tokenizer, options, description["has_pooler"])
 
 
+def with_tuned_blocks(encoder: Encoder) -> Encoder:
+    """Gives an encoder of the same results whose `config` tells all of its arithmetic, as a Hub graph's does not."""
+    if not encoder.hub_folder:
+        return encoder
+    return _retuned(encoder, EncoderOptions(encoder=str(encoder.hub_folder)), nullcontext)
+
+
 def _build(config: BertConfig, tokenizer: Tokenizer, options: EncoderOptions, has_pooler: bool = True) -> Encoder:
     """An encoder of that shape, whose weights are all zero."""
     from core_tf.encoders.garden import TunedBertEncoder  # Its import is slow, and word-level models do without.

@@ -64,6 +64,10 @@ class Tokenizer(tf.Module):
         """Writes the vocabulary, in the file that other tools expect of this kind of tokenizer."""
         raise NotImplementedError
 
+    def pipeline(self) -> dict[str, Any]:
+        """The content of a `tokenizer.json` with which the `tokenizers` library gives the ids that this one gives."""
+        raise NotImplementedError
+
     @classmethod
     def load(cls, folder: Path, description: dict[str, Any]) -> Tokenizer:
         raise NotImplementedError

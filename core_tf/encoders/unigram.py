@@ -7,6 +7,7 @@ import dataclasses
 import json
 import re
 import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from core_tf.encoders.saved import TOKENIZER_FILE
-from core_tf.encoders.sentencepiece_model import CONTROL, NORMAL, UNKNOWN, SentencePieceModel
+from core_tf.encoders.sentencepiece_model import CONTROL, NORMAL, UNKNOWN, Piece, SentencePieceModel
 from core_tf.encoders.tokenizer import Tokenizer, Words
 from core_tf.encoders.vocabulary import SpecialTokens, Vocabulary
 from core_tf.encoders.word_spans import continues_word
@@ -46,6 +47,23 @@ class UnigramTokenizer(Tokenizer):
     def save(self, folder: Path) -> None:
         with written_whole(folder / TOKENIZER_FILE) as partial:
             partial.write_bytes(self._content)
+
+    def pipeline(self) -> dict[str, Any]:
+        source = json.loads(self._content)
+        rules = _normalisation_rules(source)
+        # The library applies the rules to one character at a time, where SentencePiece also joins a letter and a mark.
+        normalizers = [{"type": "NFC"}, rules, {"type": "NFC"}] if rules["precompiled_charsmap"] else []
+        metaspace = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always"}
+        # No word holds a space, so a special token that begins with one is never found in a text.
+        pieces = [
+            (token if kind == NORMAL else f" {token}", score)
+            for token, score, kind in _scored_pieces(source, self.vocabulary)
+        ]
+        return {
+            "normalizer": {"type": "Sequence", "normalizers": normalizers},
+            "pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, metaspace]},
+            "model": {"type": "Unigram", "unk_id": source["model"]["unk_id"], "vocab": pieces},
+        }
 
     @classmethod
     def load(cls, folder: Path, description: dict[str, Any]) -> UnigramTokenizer:
@@ -92,12 +110,18 @@ def _is_one_word(text: str, word: tuple[int, int], start: int, end: int) -> bool
 
 def _sentencepiece_model(pipeline: dict[str, Any], vocabulary: Vocabulary) -> SentencePieceModel:
     """Makes the model whose ids are those of a `tokenizer.json`."""
+    charsmap = base64.b64decode(_normalisation_rules(pipeline)["precompiled_charsmap"])
+    return SentencePieceModel(_scored_pieces(pipeline, vocabulary), charsmap)
+
+
+def _normalisation_rules(pipeline: dict[str, Any]) -> dict[str, str]:
     normalizer = pipeline["normalizer"]
     (rules,) = (step for step in normalizer.get("normalizers", [normalizer]) if step["type"] == "Precompiled")
+    return rules
+
+
+def _scored_pieces(pipeline: dict[str, Any], vocabulary: Vocabulary) -> Iterator[Piece]:
     special = [*dataclasses.astuple(vocabulary.special), *(token["content"] for token in pipeline["added_tokens"])]
     kinds = {**dict.fromkeys(special, CONTROL), vocabulary.tokens[pipeline["model"]["unk_id"]]: UNKNOWN}
-    pieces = (
-        (token, round(score / _SCORE_STEP) * _SCORE_STEP, kinds.get(token, NORMAL))
-        for token, score in pipeline["model"]["vocab"]
-    )
-    return SentencePieceModel(pieces, base64.b64decode(rules["precompiled_charsmap"]))
+    for token, score in pipeline["model"]["vocab"]:
+        yield token, round(score / _SCORE_STEP) * _SCORE_STEP, kinds.get(token, NORMAL)

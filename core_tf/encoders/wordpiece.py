@@ -24,6 +24,8 @@ from core_tf.files import written_whole
 
 _CHINESE = "".join(rf"\x{{{first:X}}}-\x{{{last:X}}}" for first, last in CHINESE_RANGES)
 LONGEST_WORD = 100  # In characters. A longer word is unknown.
+# TensorFlow lowers a Σ that ends a word to ς. The `tokenizers` library lowers one character at a time, and gives σ.
+_FINAL_SIGMA = r"Σ(?<=\p{Cased}Σ|\p{Cased}\p{Case_Ignorable}Σ)(?!\p{Case_Ignorable}*\p{Cased})"
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,27 @@ class WordPieceTokenizer(Tokenizer):
     def save(self, folder: Path) -> None:
         with written_whole(folder / VOCABULARY_FILE) as partial:
             partial.write_text("\n".join(self.vocabulary.tokens) + "\n", encoding="utf-8")
+
+    def pipeline(self) -> dict[str, Any]:
+        normalizer = {
+            "type": "BertNormalizer",
+            "clean_text": True,
+            "handle_chinese_chars": self.rules.split_chinese,
+            "strip_accents": self.rules.strip_accents,
+            "lowercase": self.rules.lower_case,
+        }
+        final_sigma = {"type": "Replace", "pattern": {"Regex": _FINAL_SIGMA}, "content": "ς"}
+        return {
+            "normalizer": {"type": "Sequence", "normalizers": [final_sigma] * self.rules.lower_case + [normalizer]},
+            "pre_tokenizer": {"type": "BertPreTokenizer"},
+            "model": {
+                "type": "WordPiece",
+                "unk_token": self._unknown,
+                "continuing_subword_prefix": "##",
+                "max_input_chars_per_word": LONGEST_WORD,
+                "vocab": self.vocabulary.ids,
+            },
+        }
 
     @classmethod
     def load(cls, folder: Path, description: dict[str, Any]) -> WordPieceTokenizer:

@@ -6,13 +6,11 @@ import dataclasses
 import logging
 import threading
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from core_tf.compute.options import ComputeOptions
-from core_tf.evaluation.decision import Decision
 from core_tf.inference.explanation import Explanation, explain
+from core_tf.inference.prediction import Prediction, callers_rule, warn_of_cut_texts
 from core_tf.models import families
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.published import StoredModel
@@ -22,11 +20,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _DEFAULT_COMPUTE = ComputeOptions()
-
-
-class Prediction(NamedTuple):
-    scores: np.ndarray  # Probabilities, `[texts, labels]`.
-    predicted: np.ndarray  # Booleans of the same shape.
 
 
 class Predictor:
@@ -51,10 +44,8 @@ class Predictor:
         self.model = self._stored.model
         self.labels = self.model.labels
         self.windows = windows or self.model.windows
-        self.decision = self.model.decision
-        self._has_own_rule = threshold is not None or top_k is not None
-        if self._has_own_rule:
-            self.decision = dataclasses.replace(Decision.shared(threshold or 0.0, len(self.labels)), max_labels=top_k)
+        own_rule = callers_rule(threshold, top_k, len(self.labels))
+        self.decision, self._has_own_rule = own_rule or self.model.decision, own_rule is not None
         self._compute, self._one_device = _usable(compute, run.settings.model.model), one_device
         self._scorer: Scorer | None = None
         self._loading = threading.Lock()
@@ -117,14 +108,9 @@ class Predictor:
 
     def warn_of_cut_texts(self) -> None:
         """Says how many texts were too long since the last call."""
-        scorer = self._scorer
-        if scorer and scorer.texts_cut:
-            log.warning(
-                "%d texts were truncated to %d tokens (the run's length is %d). More --windows would read on.",
-                scorer.texts_cut,
-                scorer.network.sequence.span(self.windows),
-                scorer.network.sequence.max_length,
-            )
+        if scorer := self._scorer:
+            sequence = scorer.network.sequence
+            warn_of_cut_texts(scorer.texts_cut, sequence.span(self.windows), sequence.max_length)
             scorer.texts_cut = 0
 
 

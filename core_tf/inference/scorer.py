@@ -41,9 +41,8 @@ class Scorer:
         self.network.encoder.coverage.warn_once(texts)
         if not ids:
             return np.zeros((0, len(self.labels)), np.float32), np.zeros((0, len(self.labels)), bool)
-        windows = [sequence.windows(row) for row in ids]
-        starts = np.cumsum([0, *map(len, windows[:-1])])
-        outputs = self.label_outputs([window for row in windows for window in row])
+        windows, starts = sequence.text_windows.cut_all(ids)
+        outputs = self.label_outputs(windows)
         merged = {name: np.maximum.reduceat(values, starts) for name, values in outputs.items()}
         return expit(merged["logits"]), merged.get("decoded")
 

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from core_tf.encoders.encoder import INPUT_NAMES
 from core_tf.encoders.vocabulary import Vocabulary
+from core_tf.encoders.windows import Windows
 from core_tf.errors import UserError
 from core_tf.nn.backend import keras
 
@@ -55,6 +56,7 @@ class JointSequence:
         self._label_tokens = max(len(self._tail) - 2, 0)
         self.overhead = 1 + len(self._tail)
         self.max_text_tokens = max_length - self.overhead
+        self.text_windows = Windows(self.max_text_tokens)
         if self.max_text_tokens < 1:
             raise UserError(
                 f"{len(label_ids)} labels leave no position for the text in --max_length={max_length}. "
@@ -94,24 +96,19 @@ class JointSequence:
             for name in Joined._fields
         )
 
-    @property
-    def stride(self) -> int:
-        """The step between windows. They overlap by a quarter, so that a phrase cut by one is whole in the next."""
-        return self.max_text_tokens - self.max_text_tokens // 4
-
     def span(self, windows: int) -> int:
         """Counts the tokens that this many windows cover."""
-        return self.max_text_tokens + (windows - 1) * self.stride
+        return self.text_windows.span(windows)
 
     def windows(self, ids: np.ndarray) -> list[np.ndarray]:
-        """Cuts `ids` into windows that cover it. The last window ends with the text, so each one is full."""
-        last = max(len(ids) - self.max_text_tokens, 0)
-        return [ids[start : start + self.max_text_tokens] for start in [*range(0, last, self.stride), last]]
+        """Cuts `ids` into windows that cover it."""
+        return self.text_windows.cut(ids)
 
     def windows_in_graph(self, ids: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         """Does `windows` for a batch, `[batch, (tokens)]`: gives all the windows, and the row that each belongs to."""
         last = tf.maximum(ids.row_lengths() - self.max_text_tokens, 0)
-        starts = tf.minimum(tf.ragged.range(0, last + self.stride, self.stride), last[:, None])
+        stride = self.text_windows.stride
+        starts = tf.minimum(tf.ragged.range(0, last + stride, stride), last[:, None])
         owners = starts.value_rowids()
         first = tf.gather(ids.row_starts(), owners) + starts.values
         end = tf.minimum(first + self.max_text_tokens, tf.gather(ids.row_limits(), owners))

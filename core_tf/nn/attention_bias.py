@@ -11,7 +11,7 @@ from core_tf.nn.backend import keras
 from core_tf.nn.config import BertConfig
 
 _MASKED = -1e4  # Finite in float16, and its exponential is zero in float32.
-_FARTHEST = 128  # All distances from here on share the last bucket.
+FARTHEST = 128  # All distances from here on share the last bucket.
 
 
 class AttentionBias(keras.layers.Layer):
@@ -35,20 +35,20 @@ class AttentionBias(keras.layers.Layer):
         if not self.config.relative_buckets:
             return bias
         # A product in place of a lookup, so that the gradient is dense.
-        buckets = tf.one_hot(_buckets(self.config.relative_buckets), self.config.relative_buckets)
+        buckets = tf.one_hot(offset_buckets(self.config.relative_buckets), self.config.relative_buckets)
         by_offset = tf.matmul(buckets, self.by_bucket)
         positions = tf.range(tf.shape(states)[1])
-        offsets = tf.clip_by_value(positions[None, :] - positions[:, None], -_FARTHEST, _FARTHEST)
-        return bias + tf.cast(tf.transpose(tf.gather(by_offset, offsets + _FARTHEST), [2, 0, 1]), states.dtype)
+        offsets = tf.clip_by_value(positions[None, :] - positions[:, None], -FARTHEST, FARTHEST)
+        return bias + tf.cast(tf.transpose(tf.gather(by_offset, offsets + FARTHEST), [2, 0, 1]), states.dtype)
 
 
-def _buckets(count: int) -> np.ndarray:
+def offset_buckets(count: int) -> np.ndarray:
     """The bucket of each offset from a query to a key, from -128 to 128, as in T5 (Raffel et al., 2020).
 
     Each direction has half of the buckets. Half of those hold one distance each, and the rest widen geometrically.
     """
-    offsets, one_way = np.arange(-_FARTHEST, _FARTHEST + 1), count // 2
+    offsets, one_way = np.arange(-FARTHEST, FARTHEST + 1), count // 2
     distances, exact = np.abs(offsets), one_way // 2
-    widening = np.log2(np.maximum(distances, exact) / exact) / np.log2(_FARTHEST / exact) * (one_way - exact)
+    widening = np.log2(np.maximum(distances, exact) / exact) / np.log2(FARTHEST / exact) * (one_way - exact)
     far = np.minimum(exact + widening.astype(int), one_way - 1)
     return np.where(distances < exact, distances, far) + one_way * (offsets > 0)

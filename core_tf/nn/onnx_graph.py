@@ -1,0 +1,80 @@
+"""Builds an ONNX graph from the operators for which ONNX Runtime has fused kernels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+OPSET = 18
+RUNTIME_DOMAIN = "com.microsoft"
+# A processor without VNNI adds two products of 8 by 8 bits in 16, and clips the sum. With 7-bit weights it never does.
+_LARGEST_WEIGHT = 63
+_LARGEST_INT8 = 127
+
+
+class Graph:
+    """A growing list of nodes and constants. A tensor is known by its name.
+
+    With `int8`, tables and the kernels of products are stored and multiplied as integers.
+    """
+
+    def __init__(self, scope: str, int8: bool) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        self._scope, self._int8 = scope, int8
+
+    def op(self, kind: str, *inputs: str | np.ndarray | np.generic, domain: str = "", **attributes: Any) -> str:
+        """Adds a node, and gives its output. An input that is not a name becomes a constant; "" leaves one out."""
+        output = f"{self._scope}/{kind}_{len(self.nodes)}"
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        self.nodes.append(helper.make_node(kind, names, [output], output, domain=domain, **attributes))
+        return output
+
+    def fused(self, kind: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
+        """Adds a node that ONNX Runtime defines, and standard ONNX does not."""
+        return self.op(kind, *inputs, domain=RUNTIME_DOMAIN, **attributes)
+
+    def look_up(self, table: np.ndarray, ids: str) -> str:
+        """Takes the rows `ids` of `table`, `[rows, width]`."""
+        if not self._int8:
+            return self.op("Gather", table, ids)
+        integers, scales = _quantized(table, axis=1, largest=_LARGEST_INT8)
+        rows = self.op("Cast", self.op("Gather", integers, ids), to=onnx.TensorProto.FLOAT)
+        return self.op("Mul", rows, self.op("Gather", scales, ids))
+
+    def products(self, x: str, *kernels: np.ndarray) -> list[str]:
+        """Multiplies `x`, `[tokens, inputs]`, by each of `kernels`, `[inputs, outputs]`.
+
+        In int8 each token has a range of its own. ONNX Runtime's dynamic quantization takes one for the whole batch,
+        which makes a text's scores depend on its neighbours.
+        """
+        if not self._int8:
+            return [self.op("MatMul", x, kernel) for kernel in kernels]
+        last_axis, zero_point = np.array([-1]), np.uint8(_LARGEST_INT8 + 1)
+        highest, lowest = (self.op(kind, x, last_axis, keepdims=0) for kind in ("ReduceMax", "ReduceMin"))
+        largest = self.op("Max", highest, self.op("Neg", lowest), np.float32(1e-9))
+        token_scales = self.op("Mul", largest, np.float32(1 / _LARGEST_INT8))
+        zero_points = self.op("Expand", zero_point, self.op("Shape", token_scales))
+        rounded = self.op("QuantizeLinear", x, token_scales, zero_points, axis=0)
+        column = self.op("Unsqueeze", token_scales, last_axis)
+
+        def product(kernel: np.ndarray) -> str:
+            integers, scales = _quantized(kernel, axis=0, largest=_LARGEST_WEIGHT)
+            one, zero = np.array(1, np.float32), np.array(zero_point)
+            return self.op("Mul", self.fused("MatMulIntegerToFloat", rounded, integers, one, scales[0], zero), column)
+
+        return [product(kernel) for kernel in kernels]
+
+    def _constant(self, value: np.ndarray | np.generic) -> str:
+        name = f"{self._scope}/constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
+        return name
+
+
+def _quantized(matrix: np.ndarray, axis: int, largest: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rounds a matrix to integers up to `largest`, and gives the scales, each shared along `axis`, that restore it."""
+    scales = np.maximum(np.abs(matrix).max(axis=axis, keepdims=True), 1e-9).astype(np.float32) / np.float32(largest)
+    return np.rint(matrix / scales).astype(np.int8), scales

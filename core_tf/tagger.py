@@ -1,0 +1,42 @@
+"""The Python API for an ONNX export. It needs no TensorFlow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from core_tf.data import in_memory
+from core_tf.errors import UserError
+from core_tf.inference.onnx_predictor import OnnxPredictor
+from core_tf.inference.prediction import Prediction
+
+
+class Tagger:
+    """Gives each text its labels, by what `core-tf export --to=onnx` wrote. Threads may share one.
+
+    `model_dir` is a version's folder, or the one above it for the newest. `threads` is the number of cores to score
+    on: all that the process may use, unless given. `classes_` holds the labels' names, sorted.
+    """
+
+    def __init__(self, model_dir: str | Path, *, threads: int | None = None) -> None:
+        if threads is not None and threads < 1:
+            raise UserError(f"threads={threads} is out of range: it must be at least 1.")
+        self._predictor = OnnxPredictor(Path(model_dir).expanduser(), threads=threads)
+        labels = self._predictor.labels
+        self._columns = sorted(range(len(labels)), key=labels.__getitem__)
+        self.classes_ = np.array(labels)[self._columns]
+
+    def predict(self, texts: Iterable[str]) -> list[list[str]]:
+        """Gives each text's labels, as a list of names."""
+        return [self.classes_[row].tolist() for row in self._predict(texts).predicted[:, self._columns]]
+
+    def predict_proba(self, texts: Iterable[str]) -> np.ndarray:
+        """Gives each label's probability, `[texts, classes_]`."""
+        return self._predict(texts).scores[:, self._columns]
+
+    def _predict(self, texts: Iterable[str]) -> Prediction:
+        prediction = self._predictor.predict(in_memory.texts(texts))
+        self._predictor.warn_of_cut_texts()
+        return prediction
