@@ -30,7 +30,7 @@ class OnnxEncoder:
         shape = op("Shape", token_ids)
         positions = op("Range", np.int64(0), op("Gather", shape, np.int64(1)), np.int64(1))
         by_row = op("Concat", shape, np.array([hidden]), axis=0)
-        bias = self._relative_bias(positions) if self._config.relative_buckets else ""
+        bias = self._relative_bias(token_ids, positions) if self._config.relative_buckets else ""
         x = self._flat(self._embed(token_ids, segment_ids, positions))
         for index in range(self._config.num_layers):
             x = self._block(f"transformer/layer_{index}", x, by_row, lengths or "", bias)
@@ -49,13 +49,15 @@ class OnnxEncoder:
         norm = self._named("embeddings/layer_norm", "gamma", "beta")
         return op("LayerNormalization", x, *norm, epsilon=self._config.layer_norm_epsilon)
 
-    def _relative_bias(self, positions: str) -> str:
-        """Each head's bias for the distance from a query to a key, `[1, heads, length, length]`."""
+    def _relative_bias(self, token_ids: str, positions: str) -> str:
+        """Each head's bias for the distance from a query to a key, `[batch, heads, length, length]`."""
         op = self._graph.op
         by_offset = self._weights["relative_positions/bias"][offset_buckets(self._config.relative_buckets)]
         offsets = op("Sub", positions, op("Unsqueeze", positions, np.array([1])))
         indices = op("Add", op("Clip", offsets, np.int64(-FARTHEST), np.int64(FARTHEST)), np.int64(FARTHEST))
-        return op("Gather", by_offset.T[None], indices, axis=2)
+        # ONNX Runtime 1.19 does not repeat one row's bias for the others: it reads past its end.
+        for_each_row = op("Concat", op("Shape", token_ids, end=1), np.array([1, 1, 1]), axis=0)
+        return op("Expand", op("Gather", by_offset.T, indices, axis=1), for_each_row)
 
     def _block(self, block: str, x: str, by_row: str, lengths: str, attention_bias: str) -> str:
         graph, attention = self._graph, f"{block}/self_attention"
