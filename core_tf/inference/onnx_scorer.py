@@ -73,11 +73,17 @@ class OnnxScorer:
             self._calls.pop()
 
 
+def without_telemetry() -> Any:
+    """Imports ONNX Runtime, which reports its use to its maker unless a variable is set before it starts."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    return onnxruntime
+
+
 def open_session(path: Path, threads: int) -> Any:
     """Loads a graph, to run on that many cores."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # The library reports to its maker otherwise.
-    import onnxruntime  # It reads that variable as it starts.
-
+    onnxruntime = without_telemetry()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = _ONLY_FATAL

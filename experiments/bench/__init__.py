@@ -1,1 +1,1 @@
-"""`make bench`: the product beside the same model on Hugging Face and PyTorch."""
+"""`make bench`: the product beside the same model on PyTorch, and on ONNX Runtime."""

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import json
-import sys
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from experiments.bench.commands import answer_commands, read_job, seconds
 from experiments.memory import peak_host_bytes
 
 LABELS, MAX_LENGTH, WINDOW, RATE = 54, 320, 10, 5e-5
@@ -19,10 +16,14 @@ Batches = list[list[str]]
 
 
 class Contender(ABC):
-    """CORE with `conv1d` attention, in float32, with the encoder's own dropout."""
+    """CORE with `conv1d` attention, with the encoder's own dropout."""
 
     @abstractmethod
-    def __init__(self, encoder: str) -> None: ...
+    def __init__(self, encoder: str, precision: str) -> None: ...
+
+    @abstractmethod
+    def own_commands(self) -> dict[str, Callable[..., Any]]:
+        """What the benchmark asks only of this side."""
 
     @abstractmethod
     def scores(self, batches: Batches) -> np.ndarray:
@@ -62,19 +63,19 @@ def targets(rows: int) -> np.ndarray:
 
 def serve(kind: type[Contender]) -> None:
     """Answers each command on standard input with one line of JSON."""
-    job = json.loads(Path(sys.argv[1]).read_text())
-    contender = kind(job["encoder"])
+    job = read_job()
+    contender = kind(job["encoder"], job["precision"])
     contender.scores([job["one_text"]])
     trainers: list[Callable[[], None]] = []
 
     def train() -> float:
         trainers[:] = trainers or [contender.trainer(job["train"])]
-        return _seconds(trainers[0])
+        return seconds(trainers[0])
 
     def multiply() -> float:
         size = 8192 if contender.gpu() else 1536
         run = contender.multiplier(size)
-        return 2 * size**3 / min(_seconds(run) for _ in range(15))
+        return 2 * size**3 / min(seconds(run) for _ in range(15))
 
     def outputs() -> dict[str, Any]:
         texts = job["compared"]
@@ -83,18 +84,11 @@ def serve(kind: type[Contender]) -> None:
 
     commands: dict[str, Callable[[], Any]] = {
         "ready": contender.gpu,
-        "predict": lambda: _seconds(lambda: contender.scores(job["predict"])),
-        "latency": lambda: np.median([_seconds(lambda: contender.scores([job["one_text"]])) for _ in range(3)]),
+        "predict": lambda: seconds(lambda: contender.scores(job["predict"])),
+        "latency": lambda: np.median([seconds(lambda: contender.scores([job["one_text"]])) for _ in range(3)]),
         "train": train,
         "memory": lambda: gpu[1] if (gpu := contender.gpu()) else peak_host_bytes(),
         "multiply": multiply,
         "outputs": outputs,
     }
-    for line in sys.stdin:
-        print(json.dumps(commands[line.strip()]()), flush=True)
-
-
-def _seconds(work: Callable[[], Any]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+    answer_commands({**commands, **contender.own_commands()})

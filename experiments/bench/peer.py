@@ -1,14 +1,16 @@
-"""The benchmark's other side: CORE as one would write it on Hugging Face's BERT, with its fast defaults."""
+"""The benchmark's other side: CORE on Hugging Face's BERT, with the allocator and the choices that we have."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
 import transformers
 from torch.nn import functional
 
+from core_tf.cli.process import configure_process
 from experiments.bench.contender import (
     LABELS,
     MAX_LENGTH,
@@ -23,11 +25,12 @@ from experiments.bench.contender import (
 
 
 class Peer(Contender):
-    def __init__(self, encoder: str) -> None:
+    def __init__(self, encoder: str, precision: str) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         torch.backends.cudnn.allow_tf32 = False
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.is_mixed, self.micro_batch_tokens = precision == "bfloat16", MAX_LENGTH
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
         self.bert = transformers.BertModel.from_pretrained(encoder)
         self.convolution = torch.nn.Conv1d(LABELS, LABELS, WINDOW)
@@ -39,10 +42,23 @@ class Peer(Contender):
         labels = self.tokenizer.convert_tokens_to_ids([f"[unused{index}]" for index in range(LABELS)])
         self.tail = [self.tokenizer.sep_token_id, *labels, self.tokenizer.sep_token_id]
 
+    def own_commands(self) -> dict[str, Callable[..., Any]]:
+        return {"configure": self.configure}
+
+    def configure(self, micro_batch_tokens: int, compiled: bool) -> None:
+        """Sets the size of a micro-batch, and compiles the blocks for good. They share one compilation."""
+        self.micro_batch_tokens = micro_batch_tokens
+        for block in self.bert.encoder.layer if compiled else ():
+            block.compile(dynamic=True)
+
     def scores(self, batches: Batches) -> np.ndarray:
         self.model.eval()
-        with torch.inference_mode():
-            return torch.cat([self._logits(self.token_ids(batch)).sigmoid() for batch in batches]).cpu().numpy()
+        scores = [np.empty((len(batch), LABELS), np.float32) for batch in batches]
+        with torch.no_grad(), self._precision():  # One block for all, so that the weights are cast once.
+            for own, ids in zip(scores, map(self.token_ids, batches)):
+                for rows in self._micro_batches(ids):
+                    own[rows] = self._logits([ids[row] for row in rows]).sigmoid().cpu().numpy()
+        return np.concatenate(scores)
 
     def trainer(self, batches: Batches) -> Callable[[], None]:
         ids = [self.token_ids(batch) for batch in batches]
@@ -52,8 +68,11 @@ class Peer(Contender):
         def run() -> None:
             self.model.train()
             for batch in ids:
-                loss = functional.binary_cross_entropy_with_logits(self._logits(batch), wanted) * LABELS
-                loss.backward()
+                for rows in self._micro_batches(batch):
+                    with self._precision():
+                        logits = self._logits([batch[row] for row in rows])
+                    loss = functional.binary_cross_entropy_with_logits(logits, wanted[rows], reduction="sum")
+                    (loss / len(batch)).backward()
                 torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
                 optimizer.step()
                 optimizer.zero_grad()
@@ -67,9 +86,9 @@ class Peer(Contender):
 
     def states(self, texts: list[str]) -> np.ndarray:
         self.model.eval()
-        with torch.inference_mode():
+        with torch.no_grad(), self._precision():
             states, lengths, positions = self._encode(self.token_ids(texts))
-        return states[positions < lengths + LABELS + 3].cpu().numpy()
+        return states[positions < lengths + LABELS + 3].float().cpu().numpy()
 
     def multiplier(self, size: int) -> Callable[[], None]:
         matrix = torch.randn(size, size, device=self.device)
@@ -77,6 +96,17 @@ class Peer(Contender):
 
     def gpu(self) -> tuple[str, int] | None:
         return (torch.cuda.get_device_name(), torch.cuda.max_memory_allocated()) if self.device == "cuda" else None
+
+    def _precision(self) -> torch.autocast:
+        return torch.autocast(self.device, torch.bfloat16, enabled=self.is_mixed)
+
+    def _micro_batches(self, texts: list[list[int]]) -> Iterator[list[int]]:
+        """Groups the texts' indices as core-tf does: the longest first, and as many as fit."""
+        order = sorted(range(len(texts)), key=lambda row: -len(texts[row]))
+        while order:
+            size = max(self.micro_batch_tokens // (len(texts[order[0]]) + LABELS + 3), 1)
+            yield order[:size]
+            order = order[size:]
 
     def _encode(self, texts: list[list[int]]) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         rows = [torch.tensor([self.tokenizer.cls_token_id, *text, *self.tail]) for text in texts]
@@ -97,8 +127,9 @@ class Peer(Contender):
         m = self.convolution(functional.pad(g, ((WINDOW - 1) // 2, WINDOW // 2))).relu()
         alpha = m.amax(dim=1).masked_fill(~is_text, -1e9).softmax(dim=1).tanh()
         pooled = (alpha[:, None] @ states)[:, 0]
-        return self.classifier(functional.dropout(pooled, 0.1, self.model.training))
+        return self.classifier(functional.dropout(pooled, 0.1, self.model.training)).float()
 
 
 if __name__ == "__main__":
+    configure_process()
     serve(Peer)

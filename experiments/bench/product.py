@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -20,15 +21,19 @@ from experiments.bench.contender import LABELS, MAX_LENGTH, RATE, WINDOW, Batche
 
 
 class Product(Contender):
-    def __init__(self, encoder: str) -> None:
+    def __init__(self, encoder: str, precision: str) -> None:
         tf.config.experimental.enable_tensor_float_32_execution(False)  # As in PyTorch.
         options = ModelOptions(encoder=encoder, max_length=MAX_LENGTH, window=WINDOW)
-        self.compute = Compute(ComputeOptions(), one_device=True)
-        self.network = Network(load_pretrained(options), [str(label) for label in range(LABELS)], options)
+        self.compute = Compute(ComputeOptions(precision=precision), one_device=True)
+        with self.compute.building():
+            self.network = Network(load_pretrained(options), [str(label) for label in range(LABELS)], options)
         convolution, classifier = head_weights(self.network.encoder.config.hidden_size)
         self.network.weights["head/convolution/kernel"].assign(convolution)
         self.network.weights["head/classifier/kernel"].assign(classifier)
         self.scorer = Scorer(self.network, self.compute)
+
+    def own_commands(self) -> dict[str, Callable[..., Any]]:
+        return {"bfloat16": lambda: Compute(ComputeOptions(precision="auto"), one_device=True).precision == "bfloat16"}
 
     def scores(self, batches: Batches) -> np.ndarray:
         return np.concatenate([self.scorer.scores(batch) for batch in batches])
@@ -52,7 +57,7 @@ class Product(Contender):
         ids = tf.ragged.constant(self.token_ids(texts), tf.int32)
         inputs = self.network.sequence.join(ids.to_tensor(), tf.cast(ids.row_lengths(), tf.int32)).encoder_inputs()
         states = tf.function(self.network.encoder.layer, autograph=False)(inputs)["sequence_output"]
-        return states.numpy()[inputs["input_mask"].numpy() == 1]
+        return tf.cast(states, tf.float32).numpy()[inputs["input_mask"].numpy() == 1]
 
     def multiplier(self, size: int) -> Callable[[], None]:
         matrix = tf.random.normal([size, size])
