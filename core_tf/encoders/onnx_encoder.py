@@ -46,8 +46,7 @@ class OnnxEncoder:
         if self._config.type_vocab_size:
             types = weights["type_embeddings/embeddings"]
             x = op("Add", x, op("Gather", types, segment_ids) if len(types) > 1 else types)
-        norm = self._named("embeddings/layer_norm", "gamma", "beta")
-        return op("LayerNormalization", x, *norm, epsilon=self._config.layer_norm_epsilon)
+        return self._normalised(x, "embeddings/layer_norm")
 
     def _relative_bias(self, token_ids: str, positions: str) -> str:
         """Each head's bias for the distance from a query to a key, `[batch, heads, length, length]`."""
@@ -76,8 +75,12 @@ class OnnxEncoder:
         """Adds to `x` what the layer `dense` makes of `inputs`, and normalises the sum."""
         kernel, bias = self._named(dense, "kernel", "bias")
         (update,) = self._graph.products(inputs, kernel)
-        weights = *self._named(norm, "gamma", "beta"), bias
-        return self._graph.fused("SkipLayerNormalization", update, x, *weights, epsilon=self._config.layer_norm_epsilon)
+        # Not SkipLayerNormalization: its kernel for the CPU is slower than these three.
+        return self._normalised(self._graph.op("Add", self._graph.op("Add", update, bias), x), norm)
+
+    def _normalised(self, x: str, norm: str) -> str:
+        weights = self._named(norm, "gamma", "beta")
+        return self._graph.op("LayerNormalization", x, *weights, epsilon=self._config.layer_norm_epsilon)
 
     def _flat(self, states: str) -> str:
         return self._graph.op("Reshape", states, np.array([-1, self._config.hidden_size]))

@@ -25,6 +25,7 @@ class Graph:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         self._scope, self._int8 = scope, int8
+        self._zero_points = ""
 
     def op(self, kind: str, *inputs: str | np.ndarray | np.generic, domain: str = "", **attributes: Any) -> str:
         """Adds a node, and gives its output. An input that is not a name becomes a constant; "" leaves one out."""
@@ -46,7 +47,7 @@ class Graph:
         return self.op("Mul", rows, self.op("Gather", scales, ids))
 
     def products(self, x: str, *kernels: np.ndarray) -> list[str]:
-        """Multiplies `x`, `[tokens, inputs]`, by each of `kernels`, `[inputs, outputs]`.
+        """Multiplies `x`, `[tokens, inputs]`, by each of `kernels`, `[inputs, outputs]`. Every `x` has as many tokens.
 
         In int8 each token has a range of its own. ONNX Runtime's dynamic quantization takes one for the whole batch,
         which makes a text's scores depend on its neighbours.
@@ -57,8 +58,8 @@ class Graph:
         highest, lowest = (self.op(kind, x, last_axis, keepdims=0) for kind in ("ReduceMax", "ReduceMin"))
         largest = self.op("Max", highest, self.op("Neg", lowest), np.float32(1e-9))
         token_scales = self.op("Mul", largest, np.float32(1 / _LARGEST_INT8))
-        zero_points = self.op("Expand", zero_point, self.op("Shape", token_scales))
-        rounded = self.op("QuantizeLinear", x, token_scales, zero_points, axis=0)
+        self._zero_points = self._zero_points or self.op("Expand", zero_point, self.op("Shape", token_scales))
+        rounded = self.op("QuantizeLinear", x, token_scales, self._zero_points, axis=0)
         column = self.op("Unsqueeze", token_scales, last_axis)
 
         def product(kernel: np.ndarray) -> str:

@@ -99,7 +99,7 @@ def test_the_runtime_runs_fused_attention_layer_norm_and_gelu(model_dir, version
     options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
     onnxruntime.InferenceSession(str(model_dir / version / "model.onnx"), options)
     ops = Counter(node.op_type for node in onnx.load(tmp_path / "optimised.onnx").graph.node)
-    assert (ops["MultiHeadAttention"], ops["SkipLayerNormalization"], ops["BiasGelu"], ops["Erf"]) == (2, 4, 2, 0)
+    assert (ops["MultiHeadAttention"], ops["LayerNormalization"], ops["BiasGelu"], ops["Erf"]) == (2, 5, 2, 0)
     assert ops["MatMulIntegerToFloat"] == (12 if version == "2" else 0)
 
 
