@@ -7,11 +7,13 @@ import math
 
 import numpy as np
 
+from core_tf.data.examples import Example
 from core_tf.data.labels import label_matrix
 from core_tf.errors import UserError
 from core_tf.evaluation.metrics import micro_f1
 from core_tf.inference.onnx_predictor import OnnxPredictor
 from core_tf.inference.predictor import Predictor
+from core_tf.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 MOST_ROWS = 2000
@@ -23,13 +25,11 @@ _REMEDY = "Nothing was exported. Leave out --to for a SavedModel, and please rep
 
 
 class SelfCheck:
-    """Scores the run's held-out rows, or the labels' names if it has none, and holds exports to that."""
+    """Scores the run's held-out rows, or else the texts that it has, and holds exports to that."""
 
     def __init__(self, run: Predictor) -> None:
-        held_out = [*run.run.held_out("test"), *run.run.held_out("val")]
-        self._examples = held_out[:: math.ceil(len(held_out) / MOST_ROWS) or 1]
+        self._examples, self._source = _labelled_rows(run.run)
         rows = [example.text for example in self._examples] or list(run.labels)
-        self._source = f"{len(rows)} held-out rows" if held_out else "the labels' names (the run held out no rows)"
         # An empty text and one that fills every window, which the rows may lack.
         kept_tokens = run.scorer.network.sequence.span(run.windows)
         self._texts = [*rows, "", " ".join(run.labels[index % len(run.labels)] for index in range(kept_tokens))]
@@ -69,3 +69,13 @@ class SelfCheck:
         log.info("%s, and micro-F1 by %+.4f, from %.4f to %.4f.", changed, new - old, old, new)
         if abs(new - old) > F1_TOLERANCE:
             log.warning("int8 moves micro-F1 by more than %g. Without --int8 the answers are the run's.", F1_TOLERANCE)
+
+
+def _labelled_rows(run: RunFolder) -> tuple[list[Example], str]:
+    """Gives an even sample of the rows that the run keeps, and a phrase that says what the check is made on."""
+    held_out = [*run.held_out("test"), *run.held_out("val")]
+    rows = held_out or run.held_out("folds")
+    if not rows:
+        return [], "the labels' names (the run has no rows)"
+    rows = rows[:: math.ceil(len(rows) / MOST_ROWS)]
+    return rows, f"{len(rows)} {'held-out rows' if held_out else 'training rows (the run held out none)'}"

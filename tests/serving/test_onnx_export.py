@@ -38,7 +38,7 @@ NETWORKS = [
     ("mpnet", {"model": "core", "max_length": 150}),
     ("mpnet", {"model": "leam_bert"}),
     ("xlm-roberta", {"model": "core_peak", "freeze_word_table": True}),
-    ("xlm-roberta", {"model": "bert_peak"}),
+    ("xlm-roberta", {"model": "bert_peak", "label_words": True}),
 ]
 
 
@@ -126,10 +126,23 @@ def test_it_stands_alone_and_answers_as_the_first_release_did(toy_run, tmp_path)
     assert [row["labels"] for row in rows] == [row["labels"] for row in released]
 
 
-def test_a_run_without_held_out_rows_is_checked_on_its_labels_names(toy_run, tmp_path, monkeypatch):
-    monkeypatch.setattr(RunFolder, "held_out", lambda run, split: [])
-    result = export(toy_run, tmp_path / "out", "--int8")
-    assert result.code == 0 and "labels' names" in result.err and "micro-F1 is unmeasured" in result.err
+@pytest.mark.slow
+def test_a_run_from_labels_alone_is_checked_on_their_names(tmp_path):
+    (tmp_path / "labels.json").write_text('{"weather": "rain and snow", "billing": "charges and refunds"}')
+    trained = cli("train", "--recipe=tiny", f"--labels={tmp_path / 'labels.json'}", f"--run_dir={tmp_path / 'run'}")
+    result = export(tmp_path / "run", tmp_path / "out", "--int8")
+    assert result.code == 0 and "labels' names" in result.err and "micro-F1 is unmeasured" in result.err, trained.err
+    billing, weather = Tagger(tmp_path / "out").predict_proba(["snow and rain"])[0]
+    assert weather > billing
+
+
+def test_a_run_that_trained_on_all_its_rows_is_checked_on_those(toy_run, tmp_path):
+    run = RunFolder(toy_run)
+    run.publish(*run.open_model())  # In the current format, which does without validation rows.
+    manifest = json.loads((toy_run / "run.json").read_bytes())
+    (toy_run / "run.json").write_text(json.dumps({**manifest, "data": {"folds": manifest["data"]["val"]}}))
+    (toy_run / "held_out" / "val.jsonl").rename(toy_run / "held_out" / "folds.jsonl")
+    assert "on 8 training rows" in export(toy_run, tmp_path / "out").err
 
 
 def test_int8_that_costs_f1_draws_a_warning(tuned_run, tmp_path, monkeypatch):

@@ -138,6 +138,7 @@ def test_a_large_body_is_refused_before_it_is_sent_while_it_is_sent_and_without_
     assert all(status == 413 and "--max_body_bytes" in answer["error"] for status, answer in answers)
 
 
+@pytest.mark.slow
 def test_it_follows_the_newest_version_that_is_whole(model_dir, tmp_path):
     folder = tmp_path / "tickets"
     for number in "12":
