@@ -1,7 +1,8 @@
 import pytest
 
 from core_tf.data.reading import read_examples
-from experiments.labelling import swaps
+from core_tf.runs.folder import RunFolder
+from experiments.labelling import rounds, swaps
 from tests.support import TICKETS, cli
 
 
@@ -17,3 +18,16 @@ def test_the_swapped_rows_are_counted(tmp_path):
     flags = f"--data={TICKETS}", f"--work_dir={tmp_path}", "--seeds=1", "--train_flags=--model=br"
     result = cli(*flags, "--share=0.1", script=swaps).json
     assert result["swapped"] == 20 and result["share_found"] == result["seeds"][0]["found"] / 20 > 0.4
+
+
+@pytest.mark.slow
+def test_a_round_goes_from_review_through_a_workbook_to_train(tmp_path):
+    flags = f"--data={TICKETS}", f"--score_on={TICKETS}", f"--work_dir={tmp_path}", "--seeds=1", "--rounds=1"
+    result = cli(*flags, "--first_rows=30", "--rows=60", "--train_flags=--model=br", script=rounds).json
+    assert result["mean_micro_f1"]["first"] < min(result["mean_micro_f1"]["review"], result["mean_micro_f1"]["random"])
+    for name in ("random", "review-1"):
+        assert sum(split["rows"] for split in RunFolder(tmp_path / "rounds-0" / name).manifest.data.values()) == 90
+    truth = {example.text: set(example.labels) for example in read_examples(TICKETS)}
+    first, answered = (read_examples(tmp_path / "rounds-0" / name) for name in ("first.jsonl", "round-1.xlsx"))
+    assert len({example.text for example in first + answered}) == 90
+    assert all(set(example.labels) == truth[example.text] for example in answered)
