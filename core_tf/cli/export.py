@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from core_tf.cli import common
-from core_tf.cli.light_install import explaining_missing_packages
 from core_tf.errors import UserError
 from core_tf.options import REQUIRED, Options, option
 
@@ -30,7 +29,6 @@ class ExportFlags(Options):
 OPTIONS = (common.RunFlags, ExportFlags)
 
 
-@explaining_missing_packages()
 def run(values: common.Values) -> None:
     flags, folder = ExportFlags.from_values(values), common.open_run(values)
     if flags.to == "onnx":

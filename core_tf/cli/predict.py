@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, cast
 
 from core_tf import limits
 from core_tf.cli import common
-from core_tf.cli.light_install import explaining_missing_packages
 from core_tf.compute.options import ComputeOptions
 from core_tf.data.options import ReadOptions
 from core_tf.errors import UserError
@@ -76,7 +75,6 @@ class PredictFlags(Options):
 OPTIONS = (ModelFlags, PredictFlags, common.ThresholdFlags, ReadOptions, ComputeOptions)
 
 
-@explaining_missing_packages()
 def run(values: common.Values) -> None:
     from tqdm import tqdm
 
