@@ -116,8 +116,8 @@ def _still_to_tag(examples: Sequence[Example], run: RunFolder) -> list[Example]:
     new = [row for row in compress(untagged, ~run.trained_rows().among(untagged)) if text_key(row.text) not in taken]
     if len(new) < len(untagged):
         log.info(
-            "Left out %d untagged texts that the run trained on or held out, or that another row tags. If they are "
-            "still to be tagged, train with --untagged=skip.",
+            "Left out %d untagged texts that the run trained on or held out, or that another row tags. If the training "
+            "file itself has rows that are still to be tagged, train with --untagged=skip.",
             len(untagged) - len(new),
         )
     return new
