@@ -43,6 +43,7 @@ def test_labels_are_matched_by_name_and_through_the_label_map(run_dir, run_copy,
     assert (renamed["trained_rows"], renamed["unseen"]["rows"]) == (163, 40)
 
 
+@pytest.mark.slow
 def test_held_out_rows_that_the_other_run_trained_on_are_left_out(run_dir, run_copy):
     other = RunFolder(run_copy)
     rows = other.held_out("test")
