@@ -5,12 +5,17 @@ from __future__ import annotations
 import dataclasses
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from core_tf.data.adapters.review import is_review_table
 from core_tf.data.examples import Example
+from core_tf.data.formats.detection import open_table
 from core_tf.data.options import ReadOptions, ResolvedReading
 from core_tf.data.reading import log_columns, read_file
+from core_tf.data.source import Source
 from core_tf.data.splits import text_key
+from core_tf.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -29,22 +34,37 @@ def read_training_files(
     examples: list[Example] = []
     first: ResolvedReading | None = None
     for path in paths:
-        reading = read_file(path, options, split_column, remembered=first)
+        if first and _is_from_review(path):  # The flags describe the user's own files.
+            reading = read_file(path, ReadOptions(encoding=options.encoding), remembered=first)
+        else:
+            reading = read_file(path, options, split_column, remembered=first)
         log_columns(path, reading)
+        rows = reading.examples
         if first:
             earlier = {text_key(example.text): example for example in examples}
-            later = {text_key(example.text): example for example in reading.examples}
+            later = {text_key(example.text): example for example in rows}
             both = earlier.keys() & later.keys()
             changed = sum(set(earlier[key].labels) != set(later[key].labels) for key in both)
             kept = [example for example in examples if text_key(example.text) not in later]
             log.info(
                 "%s: its %d rows replace %d earlier rows with the same text; %d texts get other labels.",
                 path.name,
-                len(reading.examples),
+                len(rows),
                 len(examples) - len(kept),
                 changed,
             )
+            # A corrected row keeps its date or its group.
+            rows = [
+                row._replace(split_key=row.split_key or earlier.get(text_key(row.text), row).split_key) for row in rows
+            ]
             examples = kept
-        examples += reading.examples
+        examples += rows
         first = first or reading.resolved
     return examples, first or ResolvedReading(**dataclasses.asdict(options))
+
+
+def _is_from_review(path: Path) -> bool:
+    if path.is_file() and path.suffix.lower() in (".xlsx", ".csv"):
+        with suppress(UserError):  # The reading that follows says what is wrong.
+            return is_review_table(open_table(Source(path, "utf-8"), ReadOptions(), labelled=True))
+    return False

@@ -100,3 +100,14 @@ def test_a_later_file_replaces_rows_with_the_same_text(tmp_path, caplog):
     assert "its 3 rows replace 2 earlier rows with the same text; 1 texts get other labels" in caplog.text
     (tmp_path / "x,y.csv").touch()
     assert split_paths(tmp_path / "x,y.csv") == [tmp_path / "x,y.csv"]
+
+
+def test_flags_for_the_first_file_do_not_reach_a_review_table(tmp_path):
+    (tmp_path / "a.txt").write_text("Charged twice;login;ann\nNo parcel;delivery;bob\n")
+    (tmp_path / "b.csv").write_text(
+        "id,text,labels,suggested,accept (y/n),labels before\n1,Charged twice,login,billing,y,login\n2,Hi,,login,,\n"
+    )
+    flags = ReadOptions(delimiter=";", header=False, text_columns=("1",), label_columns=("2",))
+    options = PrepareOptions(few_rows=9, group_column="3")
+    splits = prepare_files([tmp_path / "a.txt", tmp_path / "b.csv"], None, flags, options, 0)
+    assert [(row.labels, row.split_key) for row in splits.train] == [(("delivery",), "bob"), (("billing",), "ann")]

@@ -41,6 +41,10 @@ def adapt(table: Table, sample: list[Record], labelled: bool) -> str | None:
     return "core-tf review"
 
 
+def is_review_table(table: Table) -> bool:
+    return _own_header(table) is not None
+
+
 def has_answers(table: Table) -> bool:
     """Whether somebody has begun to fill in a table that `review` wrote. Uses up its rows."""
     if not (header := _own_header(table)):
