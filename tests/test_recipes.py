@@ -18,7 +18,7 @@ def parsed(*arguments):
 )
 def test_each_trains_with_its_own_encoder_from_any_folder(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    result = cli("train", f"--recipe={name}", f"--train={TICKETS}", "--run_dir=run", "--max_steps=4", "--folds=2")
+    result = cli("train", f"--recipe={name}", f"--train={TICKETS}", "--run_dir=run", "--max_steps=4", "--folds=0")
     assert result.json["best"]["step"] == 4 and "ignored" not in result.err
     assert RunFolder(tmp_path / "run").settings.model.encoder == parsed(f"--recipe={name}")["encoder"]
     assert len(cli("predict", "--run_dir=run", f"--data={TICKETS.with_name('new.txt')}").rows) == 4

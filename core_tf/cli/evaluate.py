@@ -37,7 +37,8 @@ def evaluate(values: common.Values) -> dict[str, Any]:
     examples, prediction, source, trained, _ = common.scored_rows(predictor, values, prefer="test")
     predictor.warn_of_cut_texts()
     summary = summarise(examples, predictor.labels, prediction, predictor.decision, trained, predictor.run.manifest)
-    summary["source"] = source
+    if not values.get("data"):
+        summary["source"] = source
     if other:
         summary["against"] = compare(examples, prediction, predictor, other, are_held_out=not values.get("data"))
     return summary

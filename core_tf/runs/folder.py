@@ -105,7 +105,7 @@ class RunFolder:
 
     @property
     def settings(self) -> Settings:
-        return Settings.from_values(self.manifest.settings)
+        return Settings.from_values({"cautious": False, **self.manifest.settings})  # Version 1 had no such flag.
 
     @property
     def inherited_aim(self) -> Aim | None:

@@ -50,6 +50,7 @@ class TrainingOptions(Options):
     )
     blend_words: bool = option(False, "At the end, mix in a linear model on word counts, as far as validation favours.")
     fit_threshold: bool = option(False, "Store a threshold that the validation rows justify, instead of 0.5.")
+    cautious: bool = option(True, "With --nocautious, --fit_threshold stores the rule that is best on those rows.")
     seed: int = option(0, "Fixes the held-out rows, the head, the order and dropout.", at_least=0, below=2**31)
     init_from: Path | None = option(None, "An earlier run to start from; labels are matched by name.")
     checkpoint_steps: int | None = option(

@@ -17,6 +17,7 @@ from core_tf.evaluation.decision import Decision
 from core_tf.models.network import Network
 from core_tf.models.svm_fitting import fit_svms, fit_tf_idf, word_counts
 from core_tf.models.word_scores import WordScores
+from core_tf.runs.settings import TrainingOptions
 from core_tf.training.feed import Tokenized, tokenize
 from core_tf.training.validation import validation_record
 
@@ -51,7 +52,7 @@ class _Svms(NamedTuple):
 
 
 def blend_words(
-    network: Network, train_rows: Sequence[Example], judged: Judged, fit_threshold: bool
+    network: Network, train_rows: Sequence[Example], judged: Judged, options: TrainingOptions
 ) -> tuple[dict[str, Any], np.ndarray]:
     """Adds the words' model to the network, if the `judged` rows favour one.
 
@@ -78,8 +79,8 @@ def blend_words(
         margins = svms.margins(val.ids)
     network_factor, words_factor, shift = _fit_mix(logits, margins, val.targets) or (1.0, 0.0, 0.0)
     blended = (logits * network_factor + margins * words_factor + shift).astype(np.float32)
-    validated, after = _validated(blended, val.targets, fit_threshold)
-    if not words_factor or gains(val.targets, _validated(logits, val.targets, fit_threshold)[1], after):
+    validated, after = _validated(blended, val.targets, options)
+    if not words_factor or gains(val.targets, _validated(logits, val.targets, options)[1], after):
         log.info("No blend with word counts: the validation rows do not favour one.")
         return {}, logits
 
@@ -100,9 +101,9 @@ def blend_words(
     return {**{name: validated[name] for name in ("threshold", "min_labels", "by_decoder")}, "blend": blend}, blended
 
 
-def _validated(logits: np.ndarray, truth: np.ndarray, fit_threshold: bool) -> tuple[dict[str, Any], np.ndarray]:
+def _validated(logits: np.ndarray, truth: np.ndarray, options: TrainingOptions) -> tuple[dict[str, Any], np.ndarray]:
     """Gives the logits' validation record, and the labels by its rule."""
-    record: dict[str, Any] = validation_record({"logits": logits}, truth, fit_threshold)
+    record: dict[str, Any] = validation_record({"logits": logits}, truth, options)
     return record, Decision.shared(record["threshold"], truth.shape[1], record["min_labels"])(expit(logits))
 
 

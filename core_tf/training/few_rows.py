@@ -61,12 +61,14 @@ def try_folds(stepper: Stepper, train: Tokenized, folds: Sequence[Sequence[int]]
     return OutOfFold(rows, numbers, logits)
 
 
-def out_of_fold_record(scores: OutOfFold, file: str, targets: np.ndarray, fit_threshold: bool) -> dict[str, Any]:
+def out_of_fold_record(scores: OutOfFold, file: str, targets: np.ndarray, options: TrainingOptions) -> dict[str, Any]:
     """Gives what takes a validation's place, for training rows with these `targets`."""
     if not len(scores.rows):  # A text gets a label if every training text has one.
-        return unvalidated_record(*(DEFAULT_THRESHOLD, int(targets.any(axis=1).all())) if fit_threshold else (0.5, 0))
+        return unvalidated_record(
+            *(DEFAULT_THRESHOLD, int(targets.any(axis=1).all())) if options.fit_threshold else (0.5, 0)
+        )
     return {
-        **validation_record({"logits": scores.logits}, targets[scores.rows], fit_threshold),
+        **validation_record({"logits": scores.logits}, targets[scores.rows], options),
         "out_of_fold": {"rows": len(scores.rows), "folds": len(set(scores.folds)), "file": file},
     }
 

@@ -16,7 +16,7 @@ from core_tf.inference.scorer import Scorer
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.loading import load_network
 from core_tf.runs.published import PublishedModel
-from core_tf.runs.settings import Settings
+from core_tf.runs.settings import Settings, TrainingOptions
 from core_tf.training.feed import tokenize
 from core_tf.training.tuning import refit
 
@@ -46,7 +46,7 @@ def _finish(run: RunFolder, splits: Splits, settings: Settings) -> None:
     unblended = stored.model
     del stored
     if wants_blend:
-        record = _blend(run, unblended, Scorer(network, compute), splits, settings.training.fit_threshold)
+        record = _blend(run, unblended, Scorer(network, compute), splits, settings.training)
     model = PublishedModel.validated(network.labels, record, splits.reading, aim)
     if wants_blend and model.is_blended:
         log.info(
@@ -74,7 +74,7 @@ def _finish(run: RunFolder, splits: Splits, settings: Settings) -> None:
 
 
 def _blend(
-    run: RunFolder, model: PublishedModel, scorer: Scorer, splits: Splits, fit_threshold: bool
+    run: RunFolder, model: PublishedModel, scorer: Scorer, splits: Splits, options: TrainingOptions
 ) -> dict[str, Any]:
     """Gives the scorer's network a blend, if the rows that it did not see favour one, and returns its record."""
     from core_tf.training.blend import Judged, blend_words  # scikit-learn's import is slow.
@@ -82,10 +82,10 @@ def _blend(
     network, record, train = scorer.network, model.validation, [*splits.train, *word_rows(run.label_words)]
     if splits.val:
         judged = Judged(splits.val, scorer.logits(tokenize(splits.val, network).ids))
-        return record | blend_words(network, train, judged, fit_threshold)[0]
+        return record | blend_words(network, train, judged, options)[0]
     rows, scores = run.out_of_fold(model)
     folds = [scores.rows[scores.folds == fold] for fold in np.unique(scores.folds)]
-    changes, logits = blend_words(network, train, Judged(rows, scores.logits, folds), fit_threshold)
+    changes, logits = blend_words(network, train, Judged(rows, scores.logits, folds), options)
     if not changes:
         return record
     file = f"blended-{record['out_of_fold']['file']}"

@@ -87,7 +87,7 @@ class Fitting:
             scores = try_folds(stepper, self._train, folds, lambda fold: self._rows(self._start_labels(fold), fold))
             scores.write(run.held_out_file(file))
         scores = OutOfFold.read(run.held_out_file(file))
-        record = out_of_fold_record(scores, file, self._train.targets, options.fit_threshold)
+        record = out_of_fold_record(scores, file, self._train.targets, options)
         train = self._start_own_fit()
         return Loop(stepper, train, plan_without_validation(train, options), lambda _: record, self._selection).run()
 

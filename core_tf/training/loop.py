@@ -27,7 +27,7 @@ _SECONDS_BETWEEN_CHECKPOINTS = 600
 
 
 def validating_on(val: Tokenized, stepper: Stepper) -> Validate:
-    return lambda step: validation_record(stepper.outputs(val, step), val.targets, stepper.options.fit_threshold)
+    return lambda step: validation_record(stepper.outputs(val, step), val.targets, stepper.options)
 
 
 class Loop:

@@ -26,6 +26,8 @@ _SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
 def check_start(run: RunFolder, splits: Splits, given: Mapping[str, Any]) -> Settings:
     """Resolves the `given` flags into settings, and refuses them if the folder holds another run."""
     inherited = _inherited(run, given) if given.get("init_from") else {}
+    if run.has_progress:  # Its later validations must compare with its earlier ones.
+        inherited["cautious"] = run.settings.training.cautious
     values = with_flags_for_size(splits, {**inherited, **given})
     model = ModelOptions.from_values(values).model
     foreign = families.foreign_flags(model)

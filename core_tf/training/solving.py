@@ -41,7 +41,7 @@ def solve(
             "step": step,
             **candidate,
             "train_loss": cross_entropy(scorer.logits(sample.ids), sample.targets),
-            **validation_record(scorer.label_outputs(val.ids), val.targets, options.fit_threshold),
+            **validation_record(scorer.label_outputs(val.ids), val.targets, options),
         }
         flags = " ".join(f"--{name}={value:g}" for name, value in candidate.items())
         log.info("%s: validation micro-F1 %.4f.", flags, record["val_micro_f1"])

@@ -54,8 +54,10 @@ def tune(predictor: Predictor, scored: Scored, options: ThresholdOptions, rows: 
     result: dict[str, Any] = {
         "thresholds": dict(zip(labels, decision.thresholds)),
         "min_labels": decision.min_labels,
-        "fitted_on": {**comparison(truth, *before), "source": scored.source},
+        "fitted_on": comparison(truth, *before),
     }
+    if scored.is_out_of_fold:
+        result["fitted_on"]["source"] = scored.source
     if test:
         result["held_out_test"] = comparison(label_matrix(test, labels), *predictor.predict([row.text for row in test]))
     trained = scored.trained

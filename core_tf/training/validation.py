@@ -10,13 +10,20 @@ from scipy.special import expit
 from core_tf.evaluation.cautious import cautious_decision
 from core_tf.evaluation.decision import Decision
 from core_tf.evaluation.metrics import micro_f1
+from core_tf.evaluation.threshold_options import ThresholdOptions
+from core_tf.evaluation.thresholds import fit_decision
+from core_tf.runs.settings import TrainingOptions
 
 
-def validation_record(outputs: Mapping[str, np.ndarray], truth: np.ndarray, fit_threshold: bool) -> dict[str, float]:
+def validation_record(
+    outputs: Mapping[str, np.ndarray], truth: np.ndarray, options: TrainingOptions
+) -> dict[str, float]:
     """Scores the validation rows. `outputs` holds `logits`, and `decoded` if the model has a rule of its own."""
     scores = expit(outputs["logits"])
-    if fit_threshold:
+    if options.fit_threshold and options.cautious:
         decision = cautious_decision(truth, scores)
+    elif options.fit_threshold:
+        decision = fit_decision(truth, scores, ThresholdOptions())
     else:
         decision = Decision.shared(0.5, truth.shape[1], by_decoder="decoded" in outputs)
     return {

@@ -91,7 +91,9 @@ def test_random_labels_get_the_estimate_of_chance(tmp_path):
     data, run = write_jsonl(tmp_path / "rows.jsonl", rows), f"--run_dir={tmp_path / 'run'}"
     result = cli("train", *QUICK, f"--train={data}", run, "--folds=3", "--max_steps=50", "--learning_rate=3e-3")
     assert "0 of the 4 labels start from their words" in result.err
-    assert cli("evaluate", run).json["micro_f1"] < 0.45 < 0.8 < cli("evaluate", run, f"--data={data}").json["micro_f1"]
+    assert (
+        cli("evaluate", run).json["macro_auc"] < 0.65 < 0.9 < cli("evaluate", run, f"--data={data}").json["macro_auc"]
+    )
 
 
 @pytest.mark.slow
