@@ -73,7 +73,7 @@ class LabelStart:
         filled = [row for row in range(len(ids)) if len(ids[row])]
         for batch in micro_batches(ids, filled, network.sequence, self._compute, network.rows_at_once):
             real = batch.rows != FILLER
-            results[batch.rows[real]] = self._forward(batch, tf.constant(self._vectors))[output].numpy()[real]
+            results[batch.rows[real]] = self._forward(batch, tf.constant(self._vectors, tf.float32))[output].numpy()[real]
         return results
 
     def _on_replicas(self, batch: MicroBatch, vectors: tf.Tensor) -> dict[str, tf.Tensor]:
