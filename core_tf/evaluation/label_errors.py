@@ -60,6 +60,6 @@ def _calibrated(features: Sequence[np.ndarray], given: np.ndarray) -> np.ndarray
     """Turns features into logits by a logistic regression. All labels share its few weights, so it recalls no row."""
     if given.all() or not given.any():
         return np.zeros(given.shape)
-    cells = np.stack([feature.ravel() for feature in features], axis=1)
-    fitted = LogisticRegression(C=100, max_iter=1000).fit(cells, given.ravel())
+    cells = 10 * np.stack([feature.ravel() for feature in features], axis=1)  # Larger features are penalised less.
+    fitted = LogisticRegression(max_iter=1000).fit(cells, given.ravel())
     return fitted.decision_function(cells).reshape(given.shape)

@@ -89,7 +89,7 @@ def test_random_labels_get_the_estimate_of_chance(tmp_path):
     random = np.random.default_rng(0)
     rows = [{"text": row.text, "labels": [f"label_{random.integers(4)}"]} for row in read_examples(TICKETS)[:60]]
     data, run = write_jsonl(tmp_path / "rows.jsonl", rows), f"--run_dir={tmp_path / 'run'}"
-    result = cli("train", *QUICK, f"--train={data}", run, "--folds=3", "--max_steps=50", "--learning_rate=3e-3")
+    result = cli("train", *QUICK, f"--train={data}", run, "--folds=3", "--max_steps=50", "--learning_rate=5e-4")
     assert "0 of the 4 labels start from their words" in result.err
     assert (
         cli("evaluate", run).json["macro_auc"] < 0.65 < 0.9 < cli("evaluate", run, f"--data={data}").json["macro_auc"]
