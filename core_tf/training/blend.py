@@ -13,7 +13,8 @@ from sklearn.linear_model import LogisticRegression
 
 from core_tf.data.examples import Example
 from core_tf.evaluation.cautious import gains
-from core_tf.evaluation.decision import Decision
+from core_tf.evaluation.threshold_options import ThresholdOptions
+from core_tf.evaluation.thresholds import fit_decision
 from core_tf.models.network import Network
 from core_tf.models.svm_fitting import fit_svms, fit_tf_idf, word_counts
 from core_tf.models.word_scores import WordScores
@@ -79,8 +80,7 @@ def blend_words(
         margins = svms.margins(val.ids)
     network_factor, words_factor, shift = _fit_mix(logits, margins, val.targets) or (1.0, 0.0, 0.0)
     blended = (logits * network_factor + margins * words_factor + shift).astype(np.float32)
-    validated, after = _validated(blended, val.targets, options)
-    if not words_factor or gains(val.targets, _validated(logits, val.targets, options)[1], after):
+    if not words_factor or gains(val.targets, _best_labels(logits, val.targets), _best_labels(blended, val.targets)):
         log.info("No blend with word counts: the validation rows do not favour one.")
         return {}, logits
 
@@ -92,6 +92,7 @@ def blend_words(
     words.kernel.assign(svms.kernel * words_factor)
     words.bias.assign(svms.bias * words_factor + shift)
     words.network_factor.assign(network_factor)
+    validated = validation_record({"logits": blended}, val.targets, options)
     blend = {
         "network_factor": network_factor,
         "words_factor": words_factor,
@@ -101,10 +102,10 @@ def blend_words(
     return {**{name: validated[name] for name in ("threshold", "min_labels", "by_decoder")}, "blend": blend}, blended
 
 
-def _validated(logits: np.ndarray, truth: np.ndarray, options: TrainingOptions) -> tuple[dict[str, Any], np.ndarray]:
-    """Gives the logits' validation record, and the labels by its rule."""
-    record: dict[str, Any] = validation_record({"logits": logits}, truth, options)
-    return record, Decision.shared(record["threshold"], truth.shape[1], record["min_labels"])(expit(logits))
+def _best_labels(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Gives the labels by the logits' own best rule, so that a comparison is of the scores and not of two rules."""
+    scores = expit(logits)
+    return fit_decision(truth, scores, ThresholdOptions())(scores)
 
 
 def _fit_mix(logits: np.ndarray, margins: np.ndarray, truth: np.ndarray) -> tuple[float, float, float] | None:
