@@ -71,9 +71,10 @@ class LabelStart:
         """Gives one output of `_summaries` for each text, `[texts, width]`; zeros for an empty one."""
         results, network = np.zeros((len(ids), width), np.float32), self._network
         filled = [row for row in range(len(ids)) if len(ids[row])]
+        vectors = tf.constant(self._vectors, tf.float32)
         for batch in micro_batches(ids, filled, network.sequence, self._compute, network.rows_at_once):
             real = batch.rows != FILLER
-            results[batch.rows[real]] = self._forward(batch, tf.constant(self._vectors, tf.float32))[output].numpy()[real]
+            results[batch.rows[real]] = self._forward(batch, vectors)[output].numpy()[real]
         return results
 
     def _on_replicas(self, batch: MicroBatch, vectors: tf.Tensor) -> dict[str, tf.Tensor]:
