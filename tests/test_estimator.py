@@ -72,6 +72,7 @@ def test_grid_search_on_a_matrix_then_save_and_load(tmp_path):
         loaded.save(tmp_path / "saved")
 
 
+@pytest.mark.slow
 def test_it_agrees_with_the_verbs_on_their_run(run_dir, tmp_path):
     estimator = CoreClassifier.load(run_dir)
     rows = cli("predict", f"--run_dir={run_dir}", f"--data={write_texts(tmp_path / 'd.jsonl', TEXTS)}").rows
@@ -131,6 +132,7 @@ def test_a_perfect_model_scores_one_in_every_form_of_y(on_frame):
         on_frame.score(CUED, FRAME.values[:, :2])
 
 
+@pytest.mark.slow
 def test_joined_names_are_fitted_as_names_and_fit_changes_no_parameter_or_global_generator():
     estimator, states = quick_svm(), (random.getstate(), np.random.get_state()[1].tolist())
     before = copy.deepcopy(estimator.get_params())

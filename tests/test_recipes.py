@@ -13,9 +13,8 @@ def parsed(*arguments):
     return flags.parse(arguments, train.RECIPE_OPTIONS)
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=() if name == "tiny" else pytest.mark.slow) for name in RECIPES]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", RECIPES)
 def test_each_trains_with_its_own_encoder_from_any_folder(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = cli("train", f"--recipe={name}", f"--train={TICKETS}", "--run_dir=run", "--max_steps=4", "--folds=0")

@@ -38,6 +38,7 @@ def test_thresholds_top_k_and_an_overwritten_file(run_dir, tmp_path):
     assert "tune" in result.err
 
 
+@pytest.mark.slow
 def test_a_new_process_answers_each_line_of_a_pipe_and_reports_truncation(run_dir):
     process = start("predict", f"--run_dir={run_dir}")
     answers = []

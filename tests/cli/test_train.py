@@ -43,6 +43,7 @@ def test_a_resume_with_other_settings_or_data_names_the_difference(training, run
     assert cli(*training[0], f"--run_dir={run_copy}", f"--train={edited}").refused_with("training data differs")
 
 
+@pytest.mark.slow
 def test_a_label_on_every_row_leaves_the_outputs_independent(tmp_path):
     rows = [{"body": f"{word} {n}", "note": "x", "on": ["all", word]} for word in ("cat", "tax") for n in range(8)]
     data, run = write_jsonl(tmp_path / "d.jsonl", rows), tmp_path / "run"
@@ -74,6 +75,7 @@ def test_bad_input_gets_one_message_before_training(tmp_path, flag, phrases):
     assert not (tmp_path / "run.json").exists()
 
 
+@pytest.mark.slow
 def test_an_unknown_encoder_gets_one_message(tmp_path):
     with serving(tmp_path) as url:
         env = {"HF_ENDPOINT": url, "HF_HOME": str(tmp_path / "cache"), "HF_HUB_CACHE": str(tmp_path / "cache")}

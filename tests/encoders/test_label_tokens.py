@@ -46,6 +46,7 @@ def toy_run(request, toys, tmp_path_factory):
 
 @pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize("order", [[6], [6, None, 0, 1, 2, None, 3, 4, 5]], ids=["fewer", "more"])
+@pytest.mark.slow
 def test_a_label_takes_its_token_to_a_run_with_other_labels(toys, toy_run, order, frozen):
     run = toy_run[1]
     was_frozen, stored = run.settings.model.freeze_word_table, tensors.read_values(run.best_weights)

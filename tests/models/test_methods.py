@@ -148,6 +148,7 @@ def test_a_decoder_stops_at_the_most_labels():
     assert net(IDS, LENGTHS)["decoded"].numpy().sum(axis=1).tolist() == [2, 2]
 
 
+@pytest.mark.slow
 def test_the_policy_gradient_raises_the_reward():
     net, truth = randomised("seq2set", scale=0.7, recurrent_layers=1), np.array([[1, 0, 1], [0, 1, 0]], np.float32)
     weights, optimizer = list(net.weights.values()), keras.optimizers.Adam(0.005)

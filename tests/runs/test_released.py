@@ -57,6 +57,7 @@ def test_tuning_brings_it_to_the_present_format_with_the_same_scores():
     assert not Path("bert_peak/thresholds.json").exists()
 
 
+@pytest.mark.slow
 def test_its_aim_is_kept_for_more_steps_though_its_rows_were_not_noted():
     result = cli(*COMMANDS["bert_peak"].split(), "--run_dir=bert_peak", "--max_steps=60")
     assert "Resuming from step 20" in result.err and "The 80 rows on which" in result.err

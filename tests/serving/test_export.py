@@ -43,6 +43,7 @@ def test_it_answers_as_predict_does(exported):
     assert "shipping" in rows[-1]["labels"]
 
 
+@pytest.mark.slow
 def test_it_runs_in_the_session_loader(exported):
     program = "import tensorflow_text; from tensorflow.python.tools.saved_model_cli import main; main()"
     arguments = ["run", f"--dir={exported[0]}", "--tag_set=serve", "--signature_def=serving_default"]

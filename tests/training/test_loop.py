@@ -30,6 +30,7 @@ def make_loop(folder, compute_options=None, **options):
     return loop.Loop(stepper, data, plan, loop.validating_on(data, stepper), Selection(run, ResolvedReading()))
 
 
+@pytest.mark.slow
 def test_the_best_model_and_the_patience_survive_a_stop(tmp_path, monkeypatch):
     script = iter([0.7, 0.65, Stopped(15), 0.6, 0.69, 0.9])
 
@@ -89,6 +90,7 @@ def test_a_damaged_checkpoint_is_passed_over(tmp_path, damage, caplog):
     assert newest.name in caplog.text
 
 
+@pytest.mark.slow
 def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_good_state(tmp_path):
     from core_tf.runs import tensors
 

@@ -13,6 +13,7 @@ from core_tf.runs.folder import RunFolder
 from core_tf.training import session, tuning
 from tests.support import TINY, cli, score_matrix, write_jsonl
 
+pytestmark = pytest.mark.slow
 CUES = {"billing": "refund", "login": "password", "delivery": "parcel"}
 SLOWLY = (f"--encoder={TINY}", "--model=bert_peak", "--max_length=24", "--learning_rate=2e-4", "--head_rate_factor=5")
 FILLERS = ["my", "the", "please", "now", "late", "again", "help", "app"]
@@ -71,7 +72,6 @@ def precision(run, data):
     return verb("evaluate", run, f"--data={data}").json["micro_precision"]
 
 
-@pytest.mark.slow
 def test_the_aim_outlasts_the_blend_more_epochs_init_from_and_its_rows(first, run, other_rows, tmp_path):
     assert verb("tune", run, f"--data={other_rows}", "--target_precision=0.95", "--per_label").code == 0
     for flags in (["--blend_words"], ["--blend_words", "--epochs=2"]):
@@ -94,7 +94,6 @@ def test_the_aim_outlasts_the_blend_more_epochs_init_from_and_its_rows(first, ru
     assert precision(successor, successor.path / "held_out" / "val.jsonl") >= 0.95 and successor.published().is_tuned
 
 
-@pytest.mark.slow
 def test_a_continued_run_publishes_nothing_until_it_has_finished(first, run, monkeypatch):
     assert verb("tune", run, "--objective=macro_f1").code == 0
     set_validation_scores(run, 0.0)
@@ -161,7 +160,6 @@ def test_a_finished_run_keeps_one_checkpoint_or_none(first, run):
         assert not list(run.checkpoints.iterdir()) and run.best_weights.read_bytes() == before
 
 
-@pytest.mark.slow
 def test_rows_that_were_trained_on_are_counted_also_through_init_from(first, run, other_rows, tmp_path):
     trained_on = f"--data={first[1].parent / 'rows.csv'}"
     assert "trained_rows" not in verb("evaluate", run).json
