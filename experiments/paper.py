@@ -16,7 +16,7 @@ TOLERANCE = 0.015  # About two standard errors of micro-F1 on AAPD's 1,000 test 
 _EVERY_RUN = {"encoder": HUB_BERT_BASE, "length_buckets": False}
 _SAME_WEIGHTS = {"google-bert/bert-base-uncased", "bert-base-uncased"}
 _NO_CHANGE_OF_METHOD = {"seed", "micro_batch_tokens", "checkpoint_steps", "deterministic", "xla", "tuned_encoder"}
-_NO_CHANGE_OF_METHOD |= {"keep_checkpoint"}
+_NO_CHANGE_OF_METHOD |= {"keep_checkpoint", "independent_dropout"}
 
 
 class Dataset(NamedTuple):

@@ -7,7 +7,8 @@ from typing import Any
 from core_tf.models import MODELS
 
 _NETWORKS = (
-    *("output_bias", "dropout", "init_from", "micro_batch_tokens", "checkpoint_steps", "blend_words"),
+    *("output_bias", "dropout", "independent_dropout", "init_from", "micro_batch_tokens", "checkpoint_steps"),
+    "blend_words",
     *(
         "epochs",
         "min_steps",

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from core_tf.models.head import Encoded, Head, Tensors, built, log_odds
+from core_tf.nn.dropout import dropout_of_iteration
 
 _NEVER = -1e9
 
@@ -91,7 +92,8 @@ class LabelDecoder(Head):
         memory, state = start
 
         def advance(count: tf.Tensor, paths: Paths) -> tuple[tf.Tensor, Paths]:
-            output, state = self.step(memory, paths, training)
+            with dropout_of_iteration(count):
+                output, state = self.step(memory, paths, training)
             barred = paths.emitted | paths.ended[:, :, None] | (count >= most_labels)
             logits = [tf.where(barred, _NEVER, self.classifier(output)), self.end(output)]
             log_chances = tf.nn.log_softmax(tf.concat(logits, axis=-1))

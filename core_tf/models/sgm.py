@@ -24,7 +24,10 @@ class DecoderState(NamedTuple):
 
 
 class Sgm(LabelDecoder):
-    """Yang et al. 2018: a BiLSTM reads the text, and an LSTM twice as wide attends to it and emits the labels."""
+    """Yang et al. 2018: a BiLSTM reads the text, and an LSTM twice as wide attends to it and emits the labels.
+
+    As in the authors' code, dropout is between the layers of each LSTM, and on the attended output.
+    """
 
     def build(self, input_shape: Any) -> None:
         width, hidden = input_shape.states[-1], self.options.hidden_size
@@ -33,9 +36,7 @@ class Sgm(LabelDecoder):
         self.decoders = [
             built(Lstm(2 * hidden, f"decoder_{depth}"), 2 * hidden + (0 if depth else width)) for depth in depths
         ]
-        self.encoder_dropouts, self.decoder_dropouts = (
-            [SeededDropout(self.options.dropout, dtype=tf.float32) for _ in depths] for _ in range(2)
-        )
+        self.between_layers = SeededDropout(self.options.dropout, dtype=tf.float32)
         self.key = self.dense("key", 2 * hidden, hidden)
         self.query = self.dense("query", 2 * hidden, hidden, use_bias=False)
         self.match = self.dense("match", hidden, 1, use_bias=False)
@@ -47,8 +48,8 @@ class Sgm(LabelDecoder):
     def encode(self, encoded: Encoded, training: bool) -> tuple[Memory, DecoderState]:
         """Reads the text. Each layer of the decoder starts from where that layer of the BiLSTM ended."""
         states, lengths, layers = encoded.states, encoded.sequence.lengths, []
-        for lstm, dropout in zip(self.encoders, self.encoder_dropouts):
-            states = lstm(dropout(states, training=training), lengths)
+        for depth, lstm in enumerate(self.encoders):
+            states = lstm(self.between_layers(states, training=training) if depth else states, lengths)
             forward, backward = tf.split(states, 2, axis=-1)
             last = tf.concat([tf.gather(forward, lengths - 1, batch_dims=1), backward[:, 0]], axis=-1)
             layers.append((last, tf.zeros_like(last)))
@@ -57,12 +58,13 @@ class Sgm(LabelDecoder):
 
     def step(self, memory: Memory, paths: Paths, training: bool) -> tuple[tf.Tensor, DecoderState]:
         output, layers = tf.concat([self.last_vectors(paths), paths.state.context], axis=-1), []
-        for lstm, dropout, state in zip(self.decoders, self.decoder_dropouts, paths.state.layers):
-            layers.append(lstm.step(output, state))
-            output = dropout(layers[-1][0], training=training)
+        for depth, (lstm, state) in enumerate(zip(self.decoders, paths.state.layers)):
+            layers.append(lstm.step(self.between_layers(output, training=training) if depth else output, state))
+            output = layers[-1][0]
         matches = self.match(tf.tanh(memory.keys[:, None] + self.query(output)[:, :, None]))[..., 0]
         context = tf.matmul(masked_softmax(matches, memory.mask[:, None], axis=-1), memory.states)
-        return self.merge(tf.concat([output, context], axis=-1)), DecoderState(tuple(layers), context)
+        attended = self.merge(tf.concat([output, context], axis=-1))
+        return self.dropout(attended, training=training), DecoderState(tuple(layers), context)
 
     def last_vectors(self, paths: Paths) -> tf.Tensor:
         """Gives the last token's vector. The global embedding adds the near choices, so a slip misleads less."""

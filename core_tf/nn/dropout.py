@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
@@ -19,16 +19,19 @@ _OFFSETS = 2048
 class _Masks:
     """The dropout masks of one forward pass.
 
-    Drawing costs more than the product it masks, so like tensors take random windows of one draw.
+    Drawing costs more than the product it masks, so like tensors take random windows of one draw, unless the masks
+    are to be `independent`.
     """
 
-    def __init__(self, seed: tf.Tensor) -> None:
-        self._seed = seed
+    def __init__(self, seed: tf.Tensor, independent: bool) -> None:
+        self._seed, self._independent = seed, independent
         self._seeds_used = 0
         self._draws: dict[object, tf.Tensor] = {}
 
     def mask(self, like: tf.Tensor, rate: float, group: object) -> tf.Tensor:
         size = tf.size(like)
+        if self._independent:
+            return tf.reshape(tf.slice(self._draw(size, rate, like.dtype), [0], [size]), tf.shape(like))
         if group not in self._draws:
             self._draws[group] = self._draw(size + _ALIGNMENT * _OFFSETS, rate, like.dtype)
         start = _ALIGNMENT * tf.random.stateless_uniform([1], self.next_seed(), 0, _OFFSETS, tf.int32)
@@ -48,13 +51,22 @@ _masks: ContextVar[_Masks | None] = ContextVar("masks", default=None)
 
 
 @contextmanager
-def seeded_dropout(seed: tf.Tensor) -> Iterator[None]:
+def seeded_dropout(seed: tf.Tensor, independent: bool = False) -> Iterator[None]:
     """Wraps one forward pass, whose masks all follow from `seed` (two int64 values)."""
-    token = _masks.set(_Masks(seed))
+    token = _masks.set(_Masks(seed, independent))
     try:
         yield
     finally:
         _masks.reset(token)
+
+
+def dropout_of_iteration(iteration: tf.Tensor) -> AbstractContextManager[None]:
+    """Wraps the body of a graph's loop. It is traced once, so its masks would be the same in each iteration."""
+    masks = _masks.get()
+    if not masks:
+        return nullcontext()
+    seed = tf.random.experimental.stateless_fold_in(masks.next_seed(), tf.cast(iteration, tf.int64))
+    return seeded_dropout(seed, independent=True)
 
 
 def dropout_mask(like: tf.Tensor, rate: float, group: object) -> tf.Tensor:

@@ -40,6 +40,9 @@ class TrainingOptions(Options):
     warmup: float = option(0.1, "Share of the steps over which the rate rises.", at_least=0, at_most=1)
     weight_decay: float = option(0.01, "Decoupled weight decay.", at_least=0)
     clip_norm: float = option(1.0, "Largest global norm of the gradient.", above=0)
+    independent_dropout: bool = option(
+        False, "Draw each dropout mask anew, which is slower than taking random windows of one draw."
+    )
     average_weights: bool = option(False, "Validate and keep a running average of the weights, not the latest.")
     validation_steps: int | None = option(
         None, "Steps between validations; else an epoch, or several if --min_steps adds many.", at_least=1

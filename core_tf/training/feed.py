@@ -24,6 +24,7 @@ class Tokenized(NamedTuple):
 
     ids: Sequence[np.ndarray]
     targets: np.ndarray
+    text_count: int | None = None  # If a text has several rows, as it has one for each label in BERT_onelab.
 
     def take(self, rows: np.ndarray) -> Tokenized:
         return Tokenized([self.ids[row] for row in rows], self.targets[rows])
@@ -50,7 +51,7 @@ class Part(NamedTuple):
 
     batch: MicroBatch
     targets: tf.Tensor
-    row_weights: tf.Tensor  # 1 / the step's rows, so that parts and replicas simply add up; 0 for a filler.
+    row_weights: tf.Tensor  # 1 / the step's texts, so that parts and replicas simply add up; 0 for a filler.
 
 
 def part_spec(label_count: int) -> Part:
@@ -63,10 +64,10 @@ def feed(
     """Yields each step's micro-batches, which are prepared ahead of the step."""
 
     def parts() -> Iterator[tuple[Part, bool]]:
-        for ids, targets in steps:
+        for ids, targets, text_count in steps:
             batches = list(micro_batches(ids, range(len(ids)), sequence, compute, batch_size))
             for batch in batches:
-                weights = (batch.rows != FILLER) / len(ids)
+                weights = (batch.rows != FILLER) / (text_count or len(ids))
                 yield Part(batch, targets[batch.rows], weights), batch is batches[-1]
 
     signature = part_spec(label_count), tf.TensorSpec([], tf.bool)

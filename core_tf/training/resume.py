@@ -18,7 +18,7 @@ from core_tf.training.size import check_words_alone, with_flags_for_size
 log = logging.getLogger(__name__)
 _LENGTH = {"epochs", "min_steps", "max_epochs", "max_steps", "policy_epochs"}
 _MAY_CHANGE = _LENGTH | {"patience", "checkpoint_steps", "keep_checkpoint", "deterministic"}
-_MAY_CHANGE |= {"precision", "xla", "micro_batch_tokens"}
+_MAY_CHANGE |= {"precision", "xla", "micro_batch_tokens", "independent_dropout"}
 _MAY_BE_ADDED = {"blend_words"}
 _SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
 

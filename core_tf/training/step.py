@@ -69,7 +69,8 @@ class Step:
 
     def _differentiate(self, part: Part, seed: tf.Tensor, loss_scale: tf.Tensor) -> Sums:
         replica = tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, tf.int64)
-        with tf.GradientTape() as tape, seeded_dropout(tf.random.experimental.stateless_fold_in(seed, replica)):
+        own_seed = tf.random.experimental.stateless_fold_in(seed, replica)
+        with tf.GradientTape() as tape, seeded_dropout(own_seed, self._options.independent_dropout):
             losses = self._network.row_losses(part.batch.text_ids, part.batch.lengths, part.targets)
             loss = tf.reduce_sum(losses * part.row_weights)
             scaled = loss * loss_scale

@@ -50,7 +50,7 @@ class Stepper:
                 batch, random = train.take(rows), np.random.default_rng([seed, step, crop or 0])
                 batch = batch.cropped(crop, random) if crop else batch
                 rows, targets = network.training_rows(batch.targets, random)
-                yield Tokenized(batch.take(rows).ids, targets)
+                yield Tokenized(batch.take(rows).ids, targets, len(batch.ids))
 
         return feed(rows_of_steps(), len(network.labels), self.options.batch_size, network.sequence, self.compute)
 

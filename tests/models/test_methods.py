@@ -228,3 +228,23 @@ def test_the_cnn_keeps_each_filters_best_phrase():
         phrases = sum(padded[at : at + 2] @ kernel[at] for at in range(len(kernel))) + bias
         features += np.maximum(phrases, 0).max(axis=0).tolist()
     np.testing.assert_allclose(net(IDS, LENGTHS)["logits"][1:], net.head.classifier(np.array([features])), atol=1e-4)
+
+
+def test_sgm_draws_a_new_dropout_mask_at_each_step():
+    net = network(model="sgm", embedding_size=6, hidden_size=100, recurrent_layers=1, dropout=0.5)
+    step, dropped = net.head.step, []
+
+    def watched_step(*arguments):
+        output, state = step(*arguments)
+        with tf.control_dependencies([tf.numpy_function(lambda x: dropped.append(x.ravel() == 0), [output], [])]):
+            return tf.identity(output), state
+
+    @tf.function(autograph=False)  # Eager code would run the loop's body anew at each step, and hide the fault.
+    def losses():
+        with seeded_dropout(tf.constant([0, 1], tf.int64)):
+            return net.row_losses(IDS, LENGTHS, tf.ones([2, 3]))
+
+    net.head.step = watched_step
+    assert np.array_equal(losses(), losses())
+    assert len(dropped) == 8 and np.mean(dropped) == pytest.approx(0.5, abs=0.05)
+    assert abs(np.corrcoef(dropped[:4]) - np.eye(4)).max() < 0.2

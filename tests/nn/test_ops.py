@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from core_tf.nn import ops
@@ -56,12 +57,15 @@ def test_attention_with_dropout_trains_a_learned_bias():
     )
 
 
-def test_masks_have_the_rate_are_uncorrelated_and_follow_from_the_seed():
+@pytest.mark.parametrize("independent", [False, True])
+def test_masks_have_the_rate_are_uncorrelated_and_follow_from_the_seed(independent):
     def two_masks(seed):
-        with seeded_dropout(tf.constant([0, seed], tf.int64)):
+        with seeded_dropout(tf.constant([0, seed], tf.int64), independent):
             return [dropout_mask(tf.ones([300, 300]), 0.1, "group").numpy().ravel() for _ in range(2)]
 
     first, second = two_masks(1)
     assert abs((first == 0).mean() - 0.1) < 0.005 and abs(first.mean() - 1) < 0.005
     assert abs(np.corrcoef([first, second, two_masks(2)[0]]) - np.eye(3)).max() < 0.02
     assert np.array_equal(two_masks(1)[1], second)
+    overlap = (first[-1000:].tobytes() in second.tobytes()) or (second[-1000:].tobytes() in first.tobytes())
+    assert overlap != independent

@@ -12,7 +12,11 @@ from core_tf.inference.scorer import Scorer
 from core_tf.nn.backend import keras
 from core_tf.runs.settings import TrainingOptions
 from core_tf.training.feed import Tokenized, feed
+from core_tf.training.monitor import Monitor
+from core_tf.training.plan import Plan
+from core_tf.training.progress import Progress
 from core_tf.training.step import Step
+from core_tf.training.stepper import Stepper
 from tests.support import network
 
 TEXTS = [" ".join(["my", "bill", "is", "wrong", "and", "the", "app", "crashes"][-n:]) for n in range(1, 9)] + [""]
@@ -57,6 +61,19 @@ def test_the_loss_is_summed_over_labels_and_averaged_over_rows(one):
     one.gradient(range(9))
     p = one.scores()
     assert one.loss == pytest.approx(-np.log(np.where(TARGETS, p, 1 - p)).sum(axis=1).mean(), rel=1e-5)
+
+
+def test_onelabs_loss_is_also_summed_over_labels_and_averaged_over_texts():
+    compute, options = Compute(ComputeOptions(micro_batch_tokens=40)), TrainingOptions(batch_size=9)
+    stepper = Stepper(network(compute=compute, model="bert_onelab", **NO_DROPOUT), options, compute)
+    data, plan, progress = (
+        Tokenized(stepper.network.tokenizer.encode(TEXTS, 20)[0], TARGETS),
+        Plan([0] * 9, options),
+        Progress(),
+    )
+    p = stepper.scorer.scores(TEXTS)
+    stepper.take_step(next(stepper.batches(data, plan, 0)), plan, progress, Monitor(0, 1, shown=False))
+    assert progress.loss_sum == pytest.approx(-np.log(np.where(TARGETS, p, 1 - p)).sum(axis=1).mean(), rel=1e-5)
 
 
 def test_replicas_and_accumulation_give_the_same_clipped_gradient(one, two, monkeypatch):
