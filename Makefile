@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed$(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),-cuda)
 
 # The shell reads these from the environment, so a path may hold spaces or quotes.
-export PYTHON VENV RECIPE DATASET DATA_DIR RCV1_DIR ENCODER RUN_DIR SCALE SYSTEMS DATASETS SEEDS BENCH_DATA BENCH_JSON
+export PYTHON VENV RECIPE DATASET DATA_DIR RCV1_DIR ENCODER RUN_DIR SCALE SYSTEMS DATASETS SEEDS SEARCH BENCH_DATA BENCH_JSON
 DATA_FLAGS = --data_dir="$$DATA_DIR" $${ENCODER:+--encoder="$$ENCODER"}
 recipe = --dataset=$(1) --flagfile="$${RECIPE:-experiments/$(1).flags}" $(DATA_FLAGS)
 
@@ -44,9 +44,10 @@ reproduce-aapd: $(INSTALLED) ## The paper's run on AAPD (DATA_DIR= ENCODER= FLAG
 reproduce-rcv1: $(INSTALLED) ## The paper's run on your copy of RCV1-V2 (the same variables)
 	@$(BIN)/python -m experiments.reproduce $(call recipe,rcv1) --run_dir="$$RUN_DIR" $(FLAGS)
 
-paper: $(INSTALLED) ## Every system, table and figure (SYSTEMS= DATASETS= SEEDS= SCALE= DATA_DIR= RCV1_DIR= FLAGS=)
+paper: $(INSTALLED) ## Every system, table and figure (SYSTEMS= DATASETS= SEEDS= SEARCH= SCALE= DATA_DIR= RCV1_DIR= FLAGS=)
 	@$(BIN)/python -m experiments.study $(DATA_FLAGS) --rcv1_dir="$$RCV1_DIR" --scale="$$SCALE" --runs_dir="$$RUN_DIR" \
-		--systems="$$SYSTEMS" --datasets="$$DATASETS" $${SEEDS:+--seeds="$$SEEDS"} $(FLAGS)
+		--systems="$$SYSTEMS" --datasets="$$DATASETS" $${SEEDS:+--seeds="$$SEEDS"} \
+		$${SEARCH:+--search="$$SEARCH"} $(FLAGS)
 
 .venv-bench/installed: experiments/bench/requirements.txt | $(INSTALLED)
 	$(BIN)/python -m venv .venv-bench

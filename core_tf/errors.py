@@ -11,3 +11,7 @@ class Stopped(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__()
         self.signal_number = signal_number
+
+
+class Diverged(UserError):
+    """Training reached a loss or a gradient that is not finite."""

@@ -13,12 +13,12 @@ from core_tf.cli.common import Values, open_run
 from core_tf.cli.main import run_script
 from core_tf.data.options import ReadOptions
 from core_tf.data.reading import read_examples
-from core_tf.files import write_json
+from core_tf.files import text_output, write_json
 from core_tf.options import Options, option
 from experiments import paper
 from experiments.datasets import DataFlags, find_dataset
-from experiments.markdown import markdown_table
 from experiments.memory import describe_peak_memory
+from experiments.reproduction_report import report, score_table
 
 log = logging.getLogger("core_tf.reproduce")
 
@@ -51,17 +51,17 @@ def run(values: Values) -> None:
     ours, theirs = evaluate.evaluate({**values, "threshold": 0.5}), paper.reported(dataset.name, "CORE")
     verdict = paper.verdict(ours["micro_f1"], theirs["micro_f1"], reasons)
     write_json(run_dir / "reproduction.json", {"ours": ours, "paper": theirs, "verdict": verdict})
-    print(
-        _table({"This run": ours, f"Paper (CORE, {paper.DATASETS[dataset.name].title})": theirs}, list(theirs)),
-        verdict,
-        sep="\n\n",
-        flush=True,
-    )
+    print(score_table(dataset, ours), verdict, sep="\n\n", flush=True)
 
+    from core_tf.compute.devices import Compute
     from core_tf.serving.saved_model import export
 
-    print(f"Exported to {export(open_run(values), run_dir / 'export')}.")
+    folder, page = open_run(values), run_dir / "reproduction.md"
+    with text_output(page) as file:  # Before the export, which may fail.
+        file.write(report(folder, dataset, ours, verdict, Compute(folder.settings.compute).describe()))
+    print(f"Exported to {export(folder, run_dir / 'export')}.")
     print(describe_peak_memory())
+    print(f"{page} sums up the run, ready to paste into a bug report.")
 
 
 def _default_run_dir(name: str, reasons: list[str], values: Values) -> Path:
@@ -71,13 +71,6 @@ def _default_run_dir(name: str, reasons: list[str], values: Values) -> Path:
     if values.get("seed"):
         name += f"-seed{values['seed']}"
     return Path("runs") / name
-
-
-def _table(rows: dict[str, Values], metrics: list[str]) -> str:
-    cells = [
-        [title, *("" if row[name] is None else f"{row[name]:.4f}" for name in metrics)] for title, row in rows.items()
-    ]
-    return markdown_table(["", *metrics], cells)
 
 
 if __name__ == "__main__":

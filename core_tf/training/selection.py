@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from core_tf.data.options import ResolvedReading
-from core_tf.models.network import Network
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.published import PublishedModel
+
+if TYPE_CHECKING:
+    from core_tf.models.network import Network
 
 
 def selection_score(record: Mapping[str, float]) -> tuple[float, float]:

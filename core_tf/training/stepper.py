@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from core_tf.compute.devices import Compute
-from core_tf.errors import UserError
+from core_tf.errors import Diverged
 from core_tf.inference.scorer import Scorer
 from core_tf.models.network import Network
 from core_tf.runs.settings import TrainingOptions
@@ -88,8 +88,8 @@ class Stepper:
             self.stop.raise_if_asked()
 
 
-def _diverged(step: int) -> UserError:
-    return UserError(
+def _diverged(step: int) -> Diverged:
+    return Diverged(
         f"The loss or its gradient is not finite after step {step}. What was saved before is "
         "kept. Train into a new --run_dir with a lower --learning_rate, or in --precision=float32."
     )

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import os
 import statistics
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +19,27 @@ _LATENCY_CALLS = 100
 
 
 class Peer:
-    """ONNX Runtime as its guides have it: a fast tokenizer, batches sorted by length, and all cores on each batch."""
+    """ONNX Runtime with a fast tokenizer and batches sorted by length.
+
+    Each batch has all the cores, as is the default; or, as in the Tagger, batches run `side_by_side` on one core each.
+    """
 
     def __init__(self, job: dict[str, Any]) -> None:
         import tokenizers
 
-        self.batch_size = 32
+        self.configure(batch_size=32, side_by_side=False)
         self._labels = np.array(job["labels"])
         self._tokenizer = tokenizers.Tokenizer.from_file(str(Path(job["peer"]).with_name("tokenizer.json")))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(job["max_length"])
-        self._session = without_telemetry().InferenceSession(job["peer"], providers=["CPUExecutionProvider"])
+        onnxruntime, providers = without_telemetry(), ["CPUExecutionProvider"]
+        one_core = onnxruntime.SessionOptions()
+        one_core.intra_op_num_threads = 1
+        self._on_all_cores = onnxruntime.InferenceSession(job["peer"], providers=providers)
+        self._on_one_core = onnxruntime.InferenceSession(job["peer"], one_core, providers=providers)
+
+    def configure(self, batch_size: int, side_by_side: bool) -> None:
+        self._batch_size, self._side_by_side = batch_size, side_by_side
 
     def predict(self, texts: list[str]) -> list[list[str]]:
         return [self._labels[row].tolist() for row in self._scores(texts) >= 0.5]
@@ -39,12 +51,20 @@ class Peer:
         rows = [encoding.ids for encoding in self._tokenizer.encode_batch_fast(texts)]
         order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
         scores = np.empty((len(rows), len(self._labels)), np.float32)
-        for start in range(0, len(order), self.batch_size):
-            batch = order[start : start + self.batch_size]
+        batches = [order[start : start + self._batch_size] for start in range(0, len(order), self._batch_size)]
+
+        def score(batch: list[int], session: Any = self._on_one_core) -> None:
             ids, mask = np.zeros((2, len(batch), len(rows[batch[0]])), np.int32)
             for place, index in enumerate(batch):
                 ids[place, : len(rows[index])], mask[place, : len(rows[index])] = rows[index], 1
-            (scores[batch],) = self._session.run(None, {"input_ids": ids, "attention_mask": mask})
+            (scores[batch],) = session.run(None, {"input_ids": ids, "attention_mask": mask})
+
+        if self._side_by_side and len(batches) > 1:
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                list(pool.map(score, batches))
+        else:
+            for batch in batches:
+                score(batch, self._on_all_cores)
         return scores
 
 
@@ -80,7 +100,7 @@ def main() -> None:
     answer_commands(
         {
             "ready": lambda: None,
-            "configure": lambda batch_size: setattr(side, "batch_size", batch_size),
+            "configure": lambda *setting: side.configure(*setting),
             "scores": lambda: side.predict_proba(
                 [text for texts in job["texts"].values() for text in texts[:8]]
             ).tolist(),

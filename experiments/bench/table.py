@@ -53,6 +53,7 @@ def serving(result: dict[str, Any]) -> str:
     rows = []
     for kind in ("abstracts", "comments"):
         rates, peer = result[kind]["texts_per_second"], f"the peer, in batches of {result[kind]['peer_batch_size']}"
+        peer += ", side by side" if result[kind]["peer_side_by_side"] else ""
         figures = [f"{rate:.0f}" for rate in rates.values()]
         rows.append([f"{kind.capitalize()} a second", *figures, peer, f"{result[kind]['vs_onnxruntime']:.2f} x"])
     for title, key, own, other, factor in (

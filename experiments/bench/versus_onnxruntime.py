@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import logging
 import os
@@ -26,7 +27,7 @@ from experiments.bench.processes import Process, in_turns, started, times_faster
 log = logging.getLogger("core_tf.bench")
 MAX_LENGTH = 256
 _COMMENTS_FOR_AN_ABSTRACT = 16
-_BATCH_SIZES = {"abstracts": (1, 2, 4, 8, 16), "comments": (8, 16, 32, 64, 128)}
+_BATCH_SIZES = {"abstracts": (1, 2, 4, 8), "comments": (8, 16, 32, 64)}
 _SAME_MODEL_TOLERANCE = 0.05  # Each side rounds to int8 in its own way.
 
 
@@ -76,11 +77,11 @@ def _in_one_process(job: dict[str, Any], flags: BenchFlags) -> dict[str, Any]:
         result["largest_scores_difference"] = difference
         for kind, texts in job["texts"].items():
             log.info("Serving %s.", kind)
-            size = _best_batch_size(peer, kind)
+            size, side_by_side = _best_setting(peer, kind)
             seconds = in_turns({"core_tf": tagger, "onnxruntime": peer}, flags.repeats, "tag", kind)
             rates = {name: len(texts) / statistics.median(times) for name, times in seconds.items()}
             result[kind] = {"texts_per_second": rates, "seconds": seconds, "peer_batch_size": size}
-            result[kind]["vs_onnxruntime"] = times_faster(*seconds.values())
+            result[kind] |= {"peer_side_by_side": side_by_side, "vs_onnxruntime": times_faster(*seconds.values())}
         with side("saved_model") as saved_model:
             sides = {"core_tf": tagger, "onnxruntime": peer, "saved_model": saved_model}
             seconds = in_turns(sides, flags.repeats, "latency")
@@ -89,15 +90,15 @@ def _in_one_process(job: dict[str, Any], flags: BenchFlags) -> dict[str, Any]:
     return result
 
 
-def _best_batch_size(peer: Process, kind: str) -> int:
-    """Finds the peer's quickest batch size for that kind of text, and leaves the peer with it."""
+def _best_setting(peer: Process, kind: str) -> tuple[int, bool]:
+    """Finds the peer's quickest batch size and use of the cores for that kind of text, and leaves it with them."""
 
-    def timed(size: int) -> float:
-        peer.ask("configure", size)
+    def timed(setting: tuple[int, bool]) -> float:
+        peer.ask("configure", *setting)
         return min(peer.ask("tag", kind) for _ in range(2))
 
-    best = min(_BATCH_SIZES[kind], key=timed)
-    peer.ask("configure", best)
+    best = min(itertools.product(_BATCH_SIZES[kind], (False, True)), key=timed)
+    peer.ask("configure", *best)
     return best
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -23,6 +22,7 @@ from experiments.study.attention import attention_on
 from experiments.study.corpus import Corpus
 from experiments.study.cost import estimate_seconds
 from experiments.study.results import Job, load_result, most_frequent_labels
+from experiments.study.search import Search
 from experiments.study.systems import choose_systems
 
 
@@ -35,6 +35,9 @@ class StudyFlags(Options):
     )
     datasets: tuple[str, ...] = option((), "aapd, rcv1 or both; aapd, and rcv1 too if --rcv1_dir is given.")
     seeds: int = option(3, "Runs of each system.", at_least=1)
+    search: int = option(
+        5, "The most rates to try for a network. With 1, or with --learning_rate, there is no search.", at_least=1
+    )
     scale: Path | None = option(None, "A file that cuts the systems down, such as experiments/scales/cpu.ini.")
     data_dir: Path | None = option(None, "AAPD or a stand-in, instead of the download; or RCV1, if it runs alone.")
     rcv1_dir: Path | None = option(None, "Your copy of RCV1.")
@@ -52,45 +55,51 @@ class StudyFlags(Options):
 
 
 OPTIONS = (StudyFlags, *train.RECIPE_OPTIONS)
+_OPTIONAL_RESULTS = ("search", "thresholds", "ablation", "significance", "significance_fitted", "figure?")
 
 
 def run(values: Values) -> None:
     flags = StudyFlags.from_values(values)
     studies = _plan(flags, values)
-    # Seed by seed, so that a study that is cut short has every system.
-    left = sorted((job for jobs in studies for job in jobs if not job.is_finished), key=lambda job: job.seed)
-    gpus = workers.visible_gpus()
-    _print_cost(left, sum(map(len, studies)), gpus)
+    searches, gpus = [search for study in studies for search in study], workers.visible_gpus()
+    _print_cost([job for search in searches for job in search.expected()], gpus)
     if flags.estimate_only:
         return
-    failed = workers.run_jobs(left, workers.slots(gpus, flags.cpu_jobs))
-    for jobs in studies:
-        corpus, finished = jobs[0].corpus, [job for job in jobs if job.is_finished]
-        _publish(corpus, finished, jobs[0].runs_dir / "results", flags.figure5_text or corpus.first_test_text)
-    if failed:
+
+    def due() -> list[Job]:
+        """Seed by seed, so that a study that is cut short has every system."""
+        return sorted((job for search in searches for job in search.due()), key=lambda job: job.seed)
+
+    workers.run_jobs(due, workers.slots(gpus, flags.cpu_jobs))
+    for study in studies:
+        _publish(study, flags.figure5_text or study[0].corpus.first_test_text)
+    if failed := due():
         raise UserError(f"{len(failed)} runs failed, and the tables lack them. Mend the cause and run this again.")
+    if lost := [search.system.title for search in searches if not search.seed_runs()]:
+        raise UserError(f"{', '.join(lost)} diverged at every rate that was tried. Start from a lower --learning_rate.")
 
 
-def _plan(flags: StudyFlags, values: Values) -> list[list[Job]]:
-    """Lists each data set's jobs."""
+def _plan(flags: StudyFlags, values: Values) -> list[list[Search]]:
+    """Lists each data set's systems, with their runs."""
     overrides = {name: values[name] for name in values.keys() - {field.name for field in fields(StudyFlags)}}
     if {"model", "seed"} & overrides.keys():
         raise UserError("The study sets --model and --seed for each run. Give SYSTEMS= and SEEDS= instead.")
-    studies = []
+    studies, trials = [], 1 if "learning_rate" in overrides else flags.search
     for name, folder in flags.folders().items():
         systems = choose_systems(flags.systems, name, flags.scale, overrides)
         corpus = Corpus(find_dataset(name, folder), ReadOptions.from_values(values))
         runs_dir = flags.runs_dir / (f"{name}-stand-in" if corpus.dataset.departures else name)
-        seeds = [range(min(flags.seeds, system.most_seeds or flags.seeds)) for system in systems]
-        studies.append([Job(corpus, system, seed, runs_dir) for system, own in zip(systems, seeds) for seed in own])
+        seeds = [min(flags.seeds, system.most_seeds or flags.seeds) for system in systems]
+        studies.append([Search(corpus, system, own, runs_dir, trials) for system, own in zip(systems, seeds)])
     return studies
 
 
-def _print_cost(left: Sequence[Job], planned: int, gpus: Sequence[str]) -> None:
+def _print_cost(planned: Sequence[Job], gpus: Sequence[str]) -> None:
+    left = [job for job in planned if not job.is_over]
     seconds: dict[tuple[str, str], list[float]] = {}
     for job in left:
         seconds.setdefault((job.corpus.dataset.title, job.system.title), []).append(estimate_seconds(job, bool(gpus)))
-    print(f"{planned - len(left)} of {planned} runs are finished.", flush=True)
+    print(f"{len(planned) - len(left)} of {len(planned)} runs are finished.", flush=True)
     if left:
         rows = [[*names, str(len(runs)), describe_duration(sum(runs))] for names, runs in seconds.items()]
         total = describe_duration(sum(map(sum, seconds.values())) / max(len(gpus), 1))
@@ -101,21 +110,29 @@ def _print_cost(left: Sequence[Job], planned: int, gpus: Sequence[str]) -> None:
         )
 
 
-def _publish(corpus: Corpus, finished: Sequence[Job], folder: Path, shown_text: str) -> None:
-    results = [load_result(list(jobs)) for _, jobs in itertools.groupby(finished, lambda job: job.system)]
+def _publish(study: Sequence[Search], shown_text: str) -> None:
+    corpus, folder = study[0].corpus, study[0].runs_dir / "results"
+    finished = [[job for job in search.seed_runs() if job.is_finished] for search in study]
+    results = [load_result(jobs) for jobs in finished if jobs]
     named, systems = (
         {each.system.name: each for each in results},
         [each for each in results if not each.system.is_ablation],
     )
     results.insert(0, most_frequent_labels(corpus))
-    for earlier in [path for name in ("ablation", "significance", "figure?") for path in folder.glob(f"{name}.*")]:
+    for earlier in [path for name in _OPTIONAL_RESULTS for path in folder.glob(f"{name}.*")]:
         earlier.unlink()  # This set of systems may not give it again.
     written = [tables.statistics_table(corpus), *tables.score_tables(corpus, results)]
+    if searched := [search for search in study if search.has_choice]:
+        written.append(tables.search_table(searched))
+    if systems:
+        written.append(tables.threshold_table(corpus, systems))
     if any(result.system.is_ablation for result in results):
         written.append(tables.ablation_table(corpus, results))
     if core := named.get("core"):
-        written.append(tables.significance_table(corpus, core, results))
-    cores = (job for job in finished if job.system.name == job.system.values.get("model", "core") == "core")
+        written += [tables.significance_table(corpus, core, results, fitted) for fitted in (False, True)]
+    cores = (
+        job for jobs in finished for job in jobs if job.system.name == job.system.values.get("model", "core") == "core"
+    )
     if first_core := next(cores, None):
         figures.draw_attention(*attention_on(shown_text, first_core.folder), folder / "figure5.png")
     if systems:

@@ -10,29 +10,34 @@ import numpy as np
 from core_tf.cli import common, train
 from core_tf.cli.main import run_script
 from core_tf.data.labels import label_matrix
+from core_tf.errors import Diverged
 from core_tf.evaluation.metrics import decision_metrics, ranking_metrics
 from core_tf.evaluation.threshold_options import ThresholdOptions
 from core_tf.evaluation.thresholds import fit_decision
 from core_tf.files import write_json, written_whole
-from experiments.study.results import PREDICTED_FILE, RESULT_FILE
+from experiments.study.results import DIVERGED_FILE, PREDICTED_FILE, RESULT_FILE
 
 OPTIONS = (train.TrainFlags, common.LabelledDataFlags, *train.RECIPE_OPTIONS)
 
 
 def run(values: common.Values) -> None:
     started = time.monotonic()
-    train.train_from_files({**values, "keep_checkpoint": False})  # Gigabytes a run, which nothing will need.
+    try:
+        train.train_from_files({**values, "keep_checkpoint": False})  # Gigabytes a run, which nothing will need.
+    except Diverged:
+        (values["run_dir"] / DIVERGED_FILE).touch()
+        raise
     predictor = common.open_predictor(values)
     folder = predictor.run
     test, val = common.labelled_rows(predictor, values, prefer="test")[0], folder.held_out("val")
     scores, predicted = predictor.predict([row.text for row in test])
     val_scores = predictor.predict([row.text for row in val]).scores
     truth = label_matrix(test, predictor.labels)
-    fitted = fit_decision(label_matrix(val, predictor.labels), val_scores, ThresholdOptions())
+    fitted = fit_decision(label_matrix(val, predictor.labels), val_scores, ThresholdOptions())(scores)
     with written_whole(folder.path / PREDICTED_FILE) as partial:
-        np.savez_compressed(partial, predicted=predicted, labels=predictor.labels)
+        np.savez_compressed(partial, predicted=predicted, fitted=fitted, labels=predictor.labels)
     metrics = {**decision_metrics(truth, predicted), **ranking_metrics(truth, scores)}
-    metrics.update({f"fitted_{name}": value for name, value in decision_metrics(truth, fitted(scores)).items()})
+    metrics.update({f"fitted_{name}": value for name, value in decision_metrics(truth, fitted).items()})
     write_json(folder.path / RESULT_FILE, {"metrics": metrics, "seconds": time.monotonic() - started})
 
 

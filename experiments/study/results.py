@@ -13,10 +13,12 @@ import numpy as np
 from core_tf.evaluation.metrics import decision_metrics, micro_f1, ranking_metrics
 from core_tf.files import read_json
 from core_tf.runs.folder import RunFolder
+from core_tf.runs.settings import Settings
+from core_tf.training.selection import selection_score
 from experiments.study.corpus import Corpus
 from experiments.study.systems import System, as_arguments
 
-RESULT_FILE, PREDICTED_FILE = "result.json", "predicted.npz"
+RESULT_FILE, PREDICTED_FILE, DIVERGED_FILE = "result.json", "predicted.npz", "diverged"
 _NO_CHANGE_OF_RESULT = {"micro_batch_tokens", "checkpoint_steps", "keep_checkpoint", "xla"}
 
 
@@ -38,6 +40,24 @@ class Job:
     def is_finished(self) -> bool:
         return (self.folder / RESULT_FILE).exists()
 
+    @property
+    def is_over(self) -> bool:
+        """Whether it finished or diverged. After any other failure, it may still succeed."""
+        return self.is_finished or (self.folder / DIVERGED_FILE).exists()
+
+    @property
+    def rate(self) -> float:
+        return Settings.from_values(self.system.values).training.learning_rate
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        return RunFolder(self.folder).read_history()
+
+    @property
+    def validation_score(self) -> tuple[float, float]:
+        """Ranks it among other runs, as its checkpoints were ranked. One that did not finish comes last."""
+        return max(map(selection_score, self.history)) if self.is_finished else (-1.0, 0.0)
+
     def arguments(self) -> list[str]:
         files = self.corpus.dataset.files
         train = self.corpus.training_file(self.system.rows, self.runs_dir)
@@ -52,13 +72,14 @@ class Result:
     system: System
     metrics: list[dict[str, float | None]]
     predicted: list[np.ndarray]  # On the test split, in the corpus's order of labels.
+    fitted: list[np.ndarray] = field(default_factory=list)  # The same, at a fitted threshold.
     histories: list[list[dict[str, Any]]] = field(default_factory=list)
 
 
 def load_result(jobs: Sequence[Job]) -> Result:
-    histories = [RunFolder(job.folder).read_history() for job in jobs]
     metrics = [read_json(job.folder / RESULT_FILE)["metrics"] for job in jobs]
-    return Result(jobs[0].system, metrics, list(map(_predicted, jobs)), histories)
+    predicted, fitted = ([each for job in jobs for each in _answers(job, rule)] for rule in ("predicted", "fitted"))
+    return Result(jobs[0].system, metrics, predicted, fitted, [job.history for job in jobs])
 
 
 def most_frequent_labels(corpus: Corpus) -> Result:
@@ -70,9 +91,11 @@ def most_frequent_labels(corpus: Corpus) -> Result:
     return Result(System("frequent", "Most frequent labels"), [metrics], [predicted])
 
 
-def _predicted(job: Job) -> np.ndarray:
-    """A run on a sample has its own order of labels, and may lack some."""
+def _answers(job: Job, rule: str) -> list[np.ndarray]:
+    """Gives a run's test answers by that rule, if it stored them. One on a sample has its own labels, in its order."""
     with np.load(job.folder / PREDICTED_FILE) as stored:
-        columns = dict(zip(stored["labels"], stored["predicted"].T))
+        if rule not in stored:
+            return []
+        columns = dict(zip(stored["labels"], stored[rule].T))
     never = np.zeros(len(job.corpus.truth["test"]), bool)
-    return np.stack([columns.get(label, never) for label in job.corpus.labels], axis=1)
+    return [np.stack([columns.get(label, never) for label in job.corpus.labels], axis=1)]

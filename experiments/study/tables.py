@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import statistics
 from collections.abc import Mapping, Sequence
 
@@ -9,9 +10,11 @@ import numpy as np
 
 from core_tf.evaluation.metrics import precision_recall_f1
 from core_tf.evaluation.significance import holm, paired_bootstrap
+from core_tf.training.selection import selection_score
 from experiments import paper
 from experiments.study.corpus import Corpus
 from experiments.study.results import Result
+from experiments.study.search import Search
 from experiments.study.table_files import Cell, Score, Table
 
 _TABLE_2 = {
@@ -22,8 +25,8 @@ _TABLE_2 = {
 }
 _TABLE_3 = {"macro_precision": "Macro-P", "macro_recall": "Macro-R", "macro_f1": "Macro-F1"}
 _TABLE_3 |= {"macro_auc": "Macro-AUC", "ranking_loss": "Ranking loss", "coverage": "Coverage"}
-_ABLATION = {"micro_f1": "Micro-F1", "macro_f1": "Macro-F1"}
-_ABLATION |= {"fitted_micro_f1": "Micro-F1, fitted", "fitted_macro_f1": "Macro-F1, fitted"}
+_BOTH_RULES = {"micro_f1": "Micro-F1", "macro_f1": "Macro-F1"}
+_BOTH_RULES |= {"fitted_micro_f1": "Micro-F1, fitted", "fitted_macro_f1": "Macro-F1, fitted"}
 _GROUPS = {"Over 60": (61, np.inf), "15 to 60": (15, 60), "Under 15": (0, 14)}
 _SIGNIFICANT = 0.05
 
@@ -59,16 +62,45 @@ def score_tables(corpus: Corpus, results: Sequence[Result]) -> list[Table]:
     ]
 
 
+def threshold_table(corpus: Corpus, results: Sequence[Result]) -> Table:
+    rows: list[list[Cell]] = [[each.system.title, *_scores(each, _BOTH_RULES)] for each in results]
+    caption = (
+        f"Test scores on {corpus.dataset.title}: by each system's own rule or at 0.5, "
+        "and at one threshold fitted on validation."
+    )
+    return Table("thresholds", caption, ["System", *_BOTH_RULES.values()], rows)
+
+
+def search_table(searches: Sequence[Search]) -> Table:
+    """Records every trial that has ended."""
+    rows: list[list[Cell]] = []
+    for search in searches:
+        trials, chosen = sorted(search.trials(), key=lambda job: job.rate), search.seed_runs()[:1]
+        for job in (job for job in trials if job.is_over):
+            score, epochs, outcome = Score(None), "", "diverged"
+            if job.is_finished:
+                best, last = max(job.history, key=selection_score), job.history[-1]
+                score, epochs = Score(best["val_micro_f1"]), f"{best['epoch']:.3g} of {last['epoch']:.3g}"
+                outcome = "" if job not in chosen else "chosen" + ", at the edge" * (job in (trials[0], trials[-1]))
+            rows.append([search.system.title, f"{job.rate:g}", score, epochs, outcome])
+    caption = (
+        "The search for each network's rate, with seed 0. A network whose best epoch is its last may gain from more, "
+        "and one whose rate is at the edge from a wider search."
+    )
+    return Table("search", caption, ["System", "Rate", "Validation micro-F1", "Best epoch", "Outcome"], rows)
+
+
 def ablation_table(corpus: Corpus, results: Sequence[Result]) -> Table:
     chosen = [each for each in results if each.system.is_ablation or each.system.name in ("bert", "core")]
-    rows: list[list[Cell]] = [[each.system.title, *_scores(each, _ABLATION)] for each in chosen]
+    rows: list[list[Cell]] = [[each.system.title, *_scores(each, _BOTH_RULES)] for each in chosen]
     caption = f"Ablation on {corpus.dataset.title}: test scores at 0.5, and at one threshold fitted on validation."
-    return Table("ablation", caption, ["System", *_ABLATION.values()], rows)
+    return Table("ablation", caption, ["System", *_BOTH_RULES.values()], rows)
 
 
-def significance_table(corpus: Corpus, core: Result, results: Sequence[Result]) -> Table:
-    others = [result for result in results if result is not core]
-    differences = [paired_bootstrap(corpus.truth["test"], core.predicted, other.predicted) for other in others]
+def significance_table(corpus: Corpus, core: Result, results: Sequence[Result], fitted: bool = False) -> Table:
+    answers = operator.attrgetter("fitted" if fitted else "predicted")
+    others = [result for result in results if result is not core and answers(result) and answers(core)]
+    differences = [paired_bootstrap(corpus.truth["test"], answers(core), answers(other)) for other in others]
     rows: list[list[Cell]] = []
     for other, difference, p in zip(others, differences, holm([difference.p for difference in differences])):
         verdict = (
@@ -76,10 +108,12 @@ def significance_table(corpus: Corpus, core: Result, results: Sequence[Result]) 
         )
         rows.append([other.system.title, *map(Score, difference[:3]), Score(p), verdict])
     caption = (
-        "CORE's test micro-F1 less each system's, by a paired bootstrap over test rows and seeds. "
+        f"CORE's test micro-F1 less each system's{', at fitted thresholds' * fitted}, "
+        "by a paired bootstrap over test rows and seeds. "
         f"The p-values have Holm's correction for {len(others)} comparisons; the 95% intervals do not."
     )
-    return Table("significance", caption, ["System", "Difference", "From", "To", "p", f"At {_SIGNIFICANT}"], rows)
+    header = ["System", "Difference", "From", "To", "p", f"At {_SIGNIFICANT}"]
+    return Table("significance_fitted" if fitted else "significance", caption, header, rows)
 
 
 def frequency_table(corpus: Corpus, results: Sequence[Result]) -> Table:

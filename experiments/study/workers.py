@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from experiments.study.results import Job
@@ -36,31 +36,31 @@ def slots(gpus: Sequence[str], cpu_jobs: int) -> list[Slot]:
     return [dict.fromkeys(names, threads) if cpu_jobs > 1 else {}] * cpu_jobs
 
 
-def run_jobs(jobs: Sequence[Job], places: Sequence[Slot]) -> list[Job]:
-    """Returns those that failed; a failure does not stop the others."""
-    waiting, free, failed = list(jobs), list(places), []
+def run_jobs(due: Callable[[], list[Job]], places: Sequence[Slot]) -> None:
+    """Starts each job that is `due` once. One that ends may make others due; one that fails stops no other."""
+    waiting, free, started = due(), list(places), set()
     running: dict[subprocess.Popen[bytes], tuple[Job, Slot]] = {}
     try:
         while waiting or running:
             while waiting and free:
                 job, slot = waiting.pop(0), free.pop(0)
                 running[_start(job, slot)] = job, slot
+                started.add(job.folder)
             time.sleep(0.1)
             for process in [process for process in running if process.poll() is not None]:
                 job, slot = running.pop(process)
                 free.append(slot)
+                waiting = [other for other in due() if other.folder not in started]
                 if process.returncode:
-                    failed.append(job)
                     last_line = _log_path(job).read_text(errors="replace").strip().rpartition("\n")[2]
                     log.warning("%s failed; see %s. %s", job.folder.name, _log_path(job), last_line)
                 else:
-                    log.info("Finished %s; %d to go.", job.folder.name, len(waiting) + len(running))
+                    log.info("Finished %s.", job.folder.name)
     finally:
         for process in running:
             process.terminate()  # It saves a checkpoint first.
         for process in running:
             process.wait()
-    return failed
 
 
 def _start(job: Job, slot: Slot) -> subprocess.Popen[bytes]:

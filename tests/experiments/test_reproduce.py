@@ -1,8 +1,13 @@
+import json
+
 import pytest
+import tensorflow as tf
 
 from core_tf import flags
 from core_tf.cli import train
+from core_tf.runs.folder import RunFolder
 from experiments import paper, preflight, reproduce
+from experiments.reproduction_report import training_hours
 from tests.support import ROOT, SMALL, cli
 
 RECIPE = f"--flagfile={ROOT / 'experiments' / 'aapd.flags'}"
@@ -45,6 +50,23 @@ def test_a_trial_runs_to_the_export_and_says_that_it_is_one(data_dir):
     assert "not the reproduction: the data is not the official AAPD" in result.out
     (run,) = (data_dir / "runs").iterdir()
     assert run.name.startswith("aapd-trial-") and (run / "export" / "1" / "saved_model.pb").exists()
+    page = (run / "reproduction.md").read_text()
+    low, high = json.loads((run / "reproduction.json").read_text())["ours"]["micro_f1_interval"]
+    expected = ("not the reproduction", "0.7500", f"{low:.4f} to {high:.4f}", "tensorflow 2.", "the CPU, float32")
+    assert all(phrase in page for phrase in (*expected, "--attention=conv2d", "for 2 steps", "| kept |")), page
+    assert str(run.name) in result.out.splitlines()[-1]
+
+
+def test_the_hours_leave_out_the_pause_before_a_resume(tmp_path):
+    run = RunFolder(tmp_path)
+    run.tensorboard.mkdir()
+    for start, hours in ((0, 2), (100_000, 0.5)):
+        with tf.io.TFRecordWriter(str(run.tensorboard / f"events.out.tfevents.{start}")) as writer:
+            for time in (start, start + 3600 * hours):
+                writer.write(tf.compat.v1.Event(wall_time=time).SerializeToString())
+    with (run.tensorboard / "events.out.tfevents.0").open("ab") as killed:
+        killed.write(b"half a record")
+    assert training_hours(run) == (2.5, 2)
 
 
 @pytest.mark.slow

@@ -1,11 +1,17 @@
 import csv
 import importlib
+import math
 
 import pytest
 
+from core_tf.data.options import ReadOptions
+from core_tf.files import write_json
 from core_tf.runs.settings import Settings
 from experiments import paper
-from experiments.study import workers
+from experiments.datasets import find_dataset
+from experiments.study import tables, workers
+from experiments.study.corpus import Corpus
+from experiments.study.search import Search
 from experiments.study.systems import choose_systems
 from experiments.study.table_files import Score, Table
 from tests.support import ROOT, TINY, cli, write_jsonl
@@ -51,12 +57,12 @@ def test_a_system_on_fewer_rows_gets_a_bert_control(tmp_path):
 def test_it_writes_the_tables_and_figures_and_skips_what_is_finished(flags, tmp_path):
     own = tmp_path / "mine.flags"
     own.write_text("# My SVM (LC)\n--model=cc\n")
-    command = (*flags, f"--systems=core,{own}", "--seeds=2", "--cpu_jobs=2")
+    command = (*flags, f"--systems=core,{own}", "--seeds=2", "--cpu_jobs=2", "--search=1")
     result = cli(*command, script=study)
     assert result.code == 0 and result.out.index("Estimated cost") < result.out.index("Table 1"), result.err
     results = tmp_path / "runs" / "aapd-stand-in" / "results"
-    tables = ("table1", "table2", "table3", "significance", "figure3")
-    expected = {f"{name}.{suffix}" for name in tables for suffix in ("md", "csv", "tex")}
+    names = ("table1", "table2", "table3", "thresholds", "significance", "significance_fitted", "figure3")
+    expected = {f"{name}.{suffix}" for name in names for suffix in ("md", "csv", "tex")}
     assert {path.name for path in results.iterdir()} == expected | {f"figure{number}.png" for number in (3, 4, 5)}
     table = read_table(results / "table2.csv")
     mine = [table["My SVM"][name] for name in ("Uses", "Seeds", "Micro-F1", "Micro-F1 (spread)", "Micro-F1 (paper)")]
@@ -73,9 +79,51 @@ def test_it_writes_the_tables_and_figures_and_skips_what_is_finished(flags, tmp_
 
 @pytest.mark.slow
 def test_a_failed_run_is_named_and_the_tables_are_still_written(flags, tmp_path):
-    result = cli(*flags, "--systems=core", "--max_length=4", script=study)
+    result = cli(*flags, "--systems=core", "--max_length=4", "--search=1", script=study)
     assert result.refused_with("1 runs failed") and "--max_length" in result.err
     assert list(read_table(tmp_path / "runs" / "aapd-stand-in" / "results" / "table2.csv")) == ["Most frequent labels"]
+
+
+@pytest.mark.parametrize(
+    ("best", "tried", "outcome"),
+    [
+        (1, [0.5, 1, 2], "chosen"),
+        (0.5, [0.25, 0.5, 1, 2], "chosen"),
+        (4, [0.5, 1, 2, 4, 8], "chosen"),
+        (64, [0.5, 1, 2, 4, 8], "chosen, at the edge"),
+    ],
+)
+def test_the_search_follows_validation_past_an_edge_and_only_then_spends_seeds(flags, tmp_path, best, tried, outcome):
+    (system,) = choose_systems(["cnn"], "aapd", None, {})
+    search = Search(Corpus(find_dataset("aapd", tmp_path), ReadOptions()), system, 3, tmp_path / "runs", 5)
+    assert len(search.expected()) == 5
+    while (job := search.due()[0]).seed == 0:
+        assert not search.seed_runs()
+        distance = abs(math.log2(job.rate / 1e-3 / best))
+        write_json(job.folder / "history.json", [{"epoch": 1, "val_micro_f1": 0.9 - distance / 10, "val_loss": 1}])
+        write_json(job.folder / "result.json", {"metrics": {"micro_f1": distance / 10}})  # The test split disagrees.
+    assert sorted(trial.rate * 1e3 for trial in search.trials()) == tried
+    assert [(job.seed, job.rate * 1e3) for job in search.due()] == [(1, min(best, 8)), (2, min(best, 8))]
+    assert [row[-1] for row in tables.search_table([search]).rows if row[-1]] == [outcome]
+
+
+@pytest.mark.slow
+def test_a_rate_that_diverges_is_recorded_and_not_tried_again(flags, tmp_path):
+    own = tmp_path / "wild.flags"
+    own.write_text("# Wild\n--model=cnn\n--embedding_size=4\n--filters=2\n--max_steps=3\n--learning_rate=1e30\n")
+    command = (*flags, f"--systems={own}", "--seeds=1", "--search=2", "--cpu_jobs=2")
+    assert cli(*command, script=study).refused_with("Wild diverged at every rate")
+    recorded = (tmp_path / "runs" / "aapd-stand-in" / "results" / "search.csv").read_text()
+    assert recorded.count("diverged") == 2 and "5e+29" in recorded
+    assert "Starting" not in cli(*command, script=study).err
+
+
+def test_a_given_rate_or_a_system_without_one_is_not_searched(flags):
+    def planned(*more):
+        return cli(*flags, "--seeds=1", "--estimate_only", *more, script=study).out.splitlines()[0]
+
+    assert planned("--systems=core") == "0 of 3 runs are finished."
+    assert planned("--systems=core", "--learning_rate=1e-4") == planned("--systems=br") == "0 of 1 runs are finished."
 
 
 def test_bad_requests_stop_before_any_run(flags):
