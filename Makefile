@@ -26,8 +26,8 @@ demo: $(INSTALLED) ## Train, evaluate, export and tag on the bundled tickets
 test: $(INSTALLED) ## Run the quick tests (TESTS=)
 	$(BIN)/python -m pytest -m 'not slow' $(TESTS)
 
-test-all: $(INSTALLED) ## Run all the tests, in two processes (TESTS=)
-	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal $(TESTS)
+test-all: $(INSTALLED) ## Run all the tests (TESTS=)
+	$(BIN)/python -m pytest $(TESTS)
 
 lint: $(INSTALLED) ## Run ruff, mypy and the check of the layers
 	$(BIN)/ruff check .
