@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import signal
 
 import pytest
 
@@ -10,6 +11,11 @@ from tests.support import ROOT, SMALL, TICKETS, TINY, cli
 
 def pytest_configure():
     configure_process()
+    for number in (signal.SIGHUP, signal.SIGINT):
+        # Under `nohup` or `&` they are ignored, and so they would be in the commands that tests send them to.
+        # A handler is not inherited.
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The tolerances, and the counts of replicas, are the CPU's.
     import tensorflow as tf
 

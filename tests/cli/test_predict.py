@@ -126,5 +126,5 @@ def test_a_stopped_command_leaves_nothing(run_dir, tmp_path, stop, name):
     print(TEXTS[0], file=process.stdin, flush=True)
     wait_until(lambda: any(tmp_path.glob("new/.*.partial")), process)
     process.send_signal(stop)
-    process.wait()
+    process.wait(timeout=300)
     assert finish(process).code == 128 + stop and not any(tmp_path.iterdir())

@@ -109,7 +109,7 @@ def test_only_a_kill_is_blamed_on_memory(run_dir, tmp_path, number, blames_memor
     )
     with texts.open("w"):  # Returns once the command has begun to read.
         process.send_signal(number)
-        process.wait()
+        process.wait(timeout=300)
     (message,) = [line for line in finish(process).err.splitlines() if line.startswith("Error: ")]
     assert ("memory" in message, "crashed" in message) == (blames_memory, not blames_memory)
 
