@@ -17,7 +17,7 @@ from core_tf import Tagger
 from core_tf.encoders import download, hugging_face
 from core_tf.encoders.hugging_face_tokenizer import read_tokenizer
 from core_tf.encoders.wordpiece import WordPieceTokenizer, WordRules
-from core_tf.inference.onnx_scorer import open_session
+from core_tf.inference.onnx_scorer import open_session, without_telemetry
 from core_tf.inference.onnx_tokenizer import OnnxTokenizer
 from core_tf.models.word_scores import WordScores
 from core_tf.nn import onnx_graph
@@ -92,8 +92,7 @@ def test_a_hub_graph_is_exported_by_its_weights(hub_folder, tmp_path):
 
 @pytest.mark.parametrize("version", ["1", "2"])
 def test_the_runtime_runs_fused_attention_layer_norm_and_gelu(model_dir, version, tmp_path):
-    import onnxruntime
-
+    onnxruntime = without_telemetry()
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
