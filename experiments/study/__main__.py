@@ -133,7 +133,7 @@ def _publish(study: Sequence[Search], shown_text: str) -> None:
     cores = (
         job for jobs in finished for job in jobs if job.system.name == job.system.values.get("model", "core") == "core"
     )
-    if first_core := next(cores, None):
+    if first_core := next((job for job in cores if job.has_weights), None):
         figures.draw_attention(*attention_on(shown_text, first_core.folder), folder / "figure5.png")
     if systems:
         written.append(tables.frequency_table(corpus, systems))

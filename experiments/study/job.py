@@ -38,7 +38,8 @@ def run(values: common.Values) -> None:
         np.savez_compressed(partial, predicted=predicted, fitted=fitted, labels=predictor.labels)
     metrics = {**decision_metrics(truth, predicted), **ranking_metrics(truth, scores)}
     metrics.update({f"fitted_{name}": value for name, value in decision_metrics(truth, fitted).items()})
-    write_json(folder.path / RESULT_FILE, {"metrics": metrics, "seconds": time.monotonic() - started})
+    result = {"metrics": metrics, "seconds": time.monotonic() - started, "settings": folder.settings.values()}
+    write_json(folder.path / RESULT_FILE, result)
 
 
 if __name__ == "__main__":

@@ -46,6 +46,11 @@ class Job:
         return self.is_finished or (self.folder / DIVERGED_FILE).exists()
 
     @property
+    def has_weights(self) -> bool:
+        """Whether its model is still there. The tables need only its history, its result and its answers."""
+        return RunFolder(self.folder).best_weights.exists()
+
+    @property
     def rate(self) -> float:
         return Settings.from_values(self.system.values).training.learning_rate
 

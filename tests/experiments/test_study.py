@@ -1,11 +1,12 @@
 import csv
 import importlib
 import math
+import shutil
 
 import pytest
 
 from core_tf.data.options import ReadOptions
-from core_tf.files import write_json
+from core_tf.files import read_json, write_json
 from core_tf.runs.settings import Settings
 from experiments import paper
 from experiments.datasets import find_dataset
@@ -17,6 +18,7 @@ from experiments.study.table_files import Score, Table
 from tests.support import ROOT, TINY, cli, write_jsonl
 
 study = importlib.import_module("experiments.study.__main__")
+RECORD = ("history.json", "result.json", "predicted.npz")
 
 
 @pytest.fixture
@@ -75,6 +77,18 @@ def test_it_writes_the_tables_and_figures_and_skips_what_is_finished(flags, tmp_
     assert again.code == 0 and (results / "figure5.png").read_bytes() != first_figure
     assert "3 of 3 runs are finished" in again.out and "Starting" not in again.err
     assert "2 of 3 runs are finished" in cli(*command, "--window=3", "--estimate_only", script=study).out
+
+    elsewhere = tmp_path / "records"
+    for path in (path for name in RECORD for path in results.parent.glob(f"*/{name}")):
+        copy = elsewhere / path.relative_to(tmp_path / "runs")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, copy)
+    from_records = cli(*command, f"--runs_dir={elsewhere}", script=study)
+    assert from_records.code == 0 and "Starting" not in from_records.err
+    for name in expected:
+        assert (elsewhere / "aapd-stand-in" / "results" / name).read_bytes() == (results / name).read_bytes()
+    (core,) = elsewhere.glob("*/core-*/result.json")
+    assert read_json(core)["settings"]["max_length"] == 16
 
 
 @pytest.mark.slow
