@@ -36,7 +36,7 @@ def read_table(path):
     return {row["System"]: row for row in csv.DictReader(path.read_text().splitlines())}
 
 
-@pytest.mark.parametrize("scale", [None, ROOT / "experiments" / "scales" / "cpu.ini"])
+@pytest.mark.parametrize("scale", [None, *sorted((ROOT / "experiments" / "scales").glob("*.ini"))])
 def test_there_is_a_recipe_for_each_of_the_papers_systems(scale):
     systems = choose_systems([], "aapd", scale, {})
     assert [system.title for system in systems[:14]] == paper.systems()
