@@ -55,7 +55,8 @@ class StudyFlags(Options):
 
 
 OPTIONS = (StudyFlags, *train.RECIPE_OPTIONS)
-_OPTIONAL_RESULTS = ("search", "thresholds", "ablation", "significance", "significance_fitted", "figure?")
+_OPTIONAL_RESULTS = ("search", "thresholds", "ablation", "significance", "significance_fitted", "gains", "figure?")
+_COMPARED_WITH_BERT = ("core", "bert_mean", "leam_bert", "bert_onelab", "bert_labseq")
 
 
 def run(values: Values) -> None:
@@ -130,6 +131,8 @@ def _publish(study: Sequence[Search], shown_text: str) -> None:
         written.append(tables.ablation_table(corpus, results))
     if core := named.get("core"):
         written += [tables.significance_table(corpus, core, results, fitted) for fitted in (False, True)]
+    if "bert" in named and (compared := [named[name] for name in _COMPARED_WITH_BERT if name in named]):
+        written.append(tables.gains_table(corpus, named["bert"], compared))
     cores = (
         job for jobs in finished for job in jobs if job.system.name == job.system.values.get("model", "core") == "core"
     )

@@ -13,6 +13,7 @@ from core_tf.evaluation.significance import holm, paired_bootstrap
 from core_tf.training.selection import selection_score
 from experiments import paper
 from experiments.study.corpus import Corpus
+from experiments.study.gains import label_gains
 from experiments.study.results import Result
 from experiments.study.search import Search
 from experiments.study.table_files import Cell, Score, Table
@@ -116,12 +117,30 @@ def significance_table(corpus: Corpus, core: Result, results: Sequence[Result], 
     return Table("significance_fitted" if fitted else "significance", caption, header, rows)
 
 
+def gains_table(corpus: Corpus, bert: Result, results: Sequence[Result]) -> Table:
+    """Compares systems with BERT, which the paper's claims are measured from."""
+    truth = corpus.truth["test"]
+    groups = {"Macro-F1": np.ones(truth.shape[1], bool)}
+    groups |= {f"Macro-F1, {name.lower()}": members for name, members in _frequency_groups(truth).items()}
+    rows: list[list[Cell]] = []
+    for result in results:
+        gains = {"Micro-F1": paired_bootstrap(truth, result.predicted, bert.predicted)[:3]}
+        if result.fitted and bert.fitted:
+            gains["Micro-F1, fitted"] = paired_bootstrap(truth, result.fitted, bert.fitted)[:3]
+        for metric, values in (gains | label_gains(truth, result.predicted, bert.predicted, groups)).items():
+            digits = 4 if metric == "Hamming loss" else 3
+            rows.append([result.system.title, metric, *(Score(value, digits=digits) for value in values)])
+    caption = (
+        "Each system's test score less BERT's, with a 95% interval from a paired bootstrap over test rows and seeds. "
+        "The intervals have no correction for their number."
+    )
+    return Table("gains", caption, ["System", "Metric", "Difference", "From", "To"], rows)
+
+
 def frequency_table(corpus: Corpus, results: Sequence[Result]) -> Table:
     """The figures behind Figure 3."""
     truth = corpus.truth["test"]
-    per_thousand = truth.sum(axis=0) * 1000 // len(truth)  # The paper's bounds are for 1,000 test rows.
-    groups = {name: (low <= per_thousand) & (per_thousand <= high) for name, (low, high) in _GROUPS.items()}
-    groups = {f"{name} ({members.sum()} labels)": members for name, members in groups.items() if members.any()}
+    groups = _frequency_groups(truth)
     rows: list[list[Cell]] = []
     for result in results:
         f1 = np.array([precision_recall_f1(truth, predicted, axis=0)[2] for predicted in result.predicted])
@@ -130,6 +149,13 @@ def frequency_table(corpus: Corpus, results: Sequence[Result]) -> Table:
         )
     caption = "Test macro-F1 of three groups of labels, by their count in 1,000 test rows."
     return Table("figure3", caption, ["System", *groups], rows)
+
+
+def _frequency_groups(truth: np.ndarray) -> dict[str, np.ndarray]:
+    """Gives a mask of labels for each group that has any."""
+    per_thousand = truth.sum(axis=0) * 1000 // len(truth)  # The paper's bounds are for 1,000 test rows.
+    groups = {name: (low <= per_thousand) & (per_thousand <= high) for name, (low, high) in _GROUPS.items()}
+    return {f"{name} ({members.sum()} labels)": members for name, members in groups.items() if members.any()}
 
 
 def _described(result: Result) -> list[Cell]:

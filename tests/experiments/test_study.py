@@ -59,11 +59,11 @@ def test_a_system_on_fewer_rows_gets_a_bert_control(tmp_path):
 def test_it_writes_the_tables_and_figures_and_skips_what_is_finished(flags, tmp_path):
     own = tmp_path / "mine.flags"
     own.write_text("# My SVM (LC)\n--model=cc\n")
-    command = (*flags, f"--systems=core,{own}", "--seeds=2", "--cpu_jobs=2", "--search=1")
+    command = (*flags, f"--systems=core,bert,{own}", "--seeds=2", "--cpu_jobs=2", "--search=1")
     result = cli(*command, script=study)
     assert result.code == 0 and result.out.index("Estimated cost") < result.out.index("Table 1"), result.err
     results = tmp_path / "runs" / "aapd-stand-in" / "results"
-    names = ("table1", "table2", "table3", "thresholds", "significance", "significance_fitted", "figure3")
+    names = ("table1", "table2", "table3", "thresholds", "significance", "significance_fitted", "gains", "figure3")
     expected = {f"{name}.{suffix}" for name in names for suffix in ("md", "csv", "tex")}
     assert {path.name for path in results.iterdir()} == expected | {f"figure{number}.png" for number in (3, 4, 5)}
     table = read_table(results / "table2.csv")
@@ -71,12 +71,16 @@ def test_it_writes_the_tables_and_figures_and_skips_what_is_finished(flags, tmp_
     assert mine == ["LC", "2", "1.0", "0.0", ""] and table["CORE"]["Micro-F1 (paper)"] == "0.75"
     assert read_table(results / "significance.csv")["My SVM"]["At 0.05"] == "CORE is worse"
     assert "not comparable" in (results / "table2.md").read_text()
+    gains = {row["Metric"]: row for row in csv.DictReader((results / "gains.csv").read_text().splitlines())}
+    for metric in ("Micro-F1", "Hamming loss"):
+        difference = float(table["CORE"][metric]) - float(table["BERT"][metric])
+        assert float(gains[metric]["Difference"]) == pytest.approx(difference, abs=1e-5)
 
     first_figure = (results / "figure5.png").read_bytes()
     again = cli(*command, "--figure5_text=Codes for $x^ neural channels", script=study)
     assert again.code == 0 and (results / "figure5.png").read_bytes() != first_figure
-    assert "3 of 3 runs are finished" in again.out and "Starting" not in again.err
-    assert "2 of 3 runs are finished" in cli(*command, "--window=3", "--estimate_only", script=study).out
+    assert "4 of 4 runs are finished" in again.out and "Starting" not in again.err
+    assert "3 of 4 runs are finished" in cli(*command, "--window=3", "--estimate_only", script=study).out
 
     elsewhere = tmp_path / "records"
     for path in (path for name in RECORD for path in results.parent.glob(f"*/{name}")):
