@@ -22,11 +22,12 @@ from core_tf.data.reading.options import ReadOptions, Schema
 from core_tf.data.splitting.options import PrepareOptions
 from core_tf.data.splitting.prepare import prepare
 from core_tf.errors import UserError
+from core_tf.evaluation.decision import Prediction
 from core_tf.evaluation.metrics import micro_f1
+from core_tf.evaluation.pairs import Pairs
 from core_tf.evaluation.thresholds import ThresholdOptions
 from core_tf.files import read_json, write_json, written_whole
 from core_tf.inference.held_out import score_own_rows, score_rows
-from core_tf.inference.predictor import Prediction
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.models import families
 from core_tf.models.options import ModelOptions
@@ -36,7 +37,7 @@ from core_tf.reporting.explanation_text import for_json
 from core_tf.runs.copies import ScratchRun, copy_run
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.objective import TuningRows
-from core_tf.runs.settings import FewRowsOptions, TrainingOptions
+from core_tf.runs.settings import FewRowsOptions, ManyLabelsOptions, TrainingOptions
 from core_tf.training.finish import tuning
 from core_tf.training.pipeline import train
 
@@ -48,7 +49,16 @@ class _LabelOptions(Options):
     label_separator: str | None = option(None, "What separates the labels in a string of `y`.")
 
 
-_OPTIONS = (RecipeOptions, ModelOptions, TrainingOptions, FewRowsOptions, ComputeOptions, PrepareOptions, _LabelOptions)
+_OPTIONS = (
+    RecipeOptions,
+    ModelOptions,
+    TrainingOptions,
+    FewRowsOptions,
+    ManyLabelsOptions,
+    ComputeOptions,
+    PrepareOptions,
+    _LabelOptions,
+)
 _COLUMNS_FILE = "estimator.json"
 
 
@@ -136,21 +146,24 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Iterable[str]) -> np.ndarray:
         """Gives each label's probability, `[texts, classes_]`."""
-        return self._in_class_order(self._predict(X).scores)
+        return self._in_class_order(self._predict(X)).scores
 
-    def predict(self, X: Iterable[str]) -> Any:
-        """Gives each text's labels, as a list of names; or a 0/1 matrix, if `fit` got one."""
-        predicted = self._in_class_order(self._predict(X).predicted)
-        return predicted.astype(int) if self._answers_in_matrix else [self.classes_[row].tolist() for row in predicted]
+    def predict(self, X: Iterable[str], top_k: int | None = None) -> Any:
+        """Gives each text's labels, as a sorted list of names; or a 0/1 matrix, if `fit` got one.
+
+        With `top_k` they are each text's best, and a list has them best first.
+        """
+        prediction = self._predict(X, top_k)
+        if self._answers_in_matrix:
+            return self._in_class_order(prediction).predicted.astype(int)
+        return prediction.names(self._predictor.labels, best_first=bool(top_k))
 
     def score(self, X: Iterable[str], y: Any) -> float:
         """Computes micro-F1 over the judged pairs. A label that training never saw counts as missed."""
-        examples = self._examples(X, y)
-        known = self._predictor.labels
-        unseen = sorted({label for example in examples for label in example.labels} - set(known))
-        predicted = np.pad(self._predict([example.text for example in examples]).predicted, [(0, 0), (0, len(unseen))])
-        targets = Targets.of(examples, [*known, *unseen])
-        return micro_f1(targets.truth, predicted & targets.judged)
+        examples, known = self._examples(X, y), set(self._predictor.labels)
+        scores, predicted, shortlist = self._predict([example.text for example in examples])
+        pairs = Pairs.of(Targets.of(examples, self._predictor.labels), scores, shortlist)
+        return micro_f1(pairs.truth, pairs.given(predicted), sum(len({*row.labels} - known) for row in examples))
 
     def explain(self, X: Iterable[str]) -> list[dict[str, Any]]:
         """Gives the words behind each text's labels, as `core-tf explain --json` does."""
@@ -250,14 +263,15 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         separator = None if "label_separator" in reading.guessed else reading.label_separator
         return relabel(in_memory.examples(X, y, classes, separator), self._predictor.run.labels.label_map)
 
-    def _predict(self, X: Iterable[str]) -> Prediction:
+    def _predict(self, X: Iterable[str], top_k: int | None = None) -> Prediction:
         check_is_fitted(self)
-        prediction = self._predictor.predict(in_memory.texts(X))
+        prediction = self._predictor.predict(in_memory.texts(X), top_k)
         self._predictor.warn_of_cut_texts()
         return prediction
 
-    def _in_class_order(self, values: np.ndarray) -> np.ndarray:
-        """Reorders `[texts, labels]` as `classes_`. A column of the matrix that no training row had stays zero."""
+    def _in_class_order(self, prediction: Prediction) -> Prediction:
+        """Gives a column to each of `classes_`. One of the matrix that no training row had stays zero."""
         places = {label: index for index, label in enumerate(self._predictor.labels)}
-        padded = np.pad(values, [(0, 0), (0, 1)])
-        return padded[:, [places.get(str(name), -1) for name in self.classes_]]
+        columns = [places.get(str(name), -1) for name in self.classes_]
+        scores, predicted, _ = prediction.for_all_labels(len(places))
+        return Prediction(*(np.pad(values, [(0, 0), (0, 1)])[:, columns] for values in (scores, predicted)))

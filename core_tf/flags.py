@@ -28,6 +28,14 @@ _DEFINERS: dict[str, Any] = {
 }
 USER = "user"
 FEW_ROWS_PREFIX = "few_rows_"  # `--few_rows_batch_size` is the `--batch_size` for few rows.
+MANY_LABELS_PREFIX = "many_labels_"
+# Flags that adjust others, beside those that the two prefixes make.
+_ADJUSTS = {
+    "min_steps": ("epochs",),
+    "many_labels": ("model",),
+    "many_labels_min_steps": ("epochs", "min_steps"),
+    "many_labels_max_steps": ("epochs", "max_steps"),
+}
 
 
 class Flags(dict[str, Any]):
@@ -67,13 +75,15 @@ def _gives_way(name: str, mentions: Mapping[str, _Mention]) -> bool:
 
     Whoever overrides a recipe's `--epochs` or `--learning_rate` means that value, for any number of rows.
     """
-    adjusted = "epochs" if name == "min_steps" else name.removeprefix(FEW_ROWS_PREFIX)
-    if adjusted == name or adjusted not in mentions:
-        return False
-    own, other = mentions[name], mentions[adjusted]
-    if own.source == other.source:  # One who gives both `--epochs` and `--min_steps` means both.
-        return other.place > own.place and name != "min_steps"
-    return other.place > own.place or other.source == USER
+    own = mentions[name]
+
+    def is_overridden(other: _Mention) -> bool:
+        if own.source == other.source:  # One who gives both `--epochs` and `--min_steps` means both.
+            return other.place > own.place and name not in _ADJUSTS
+        return other.place > own.place or other.source == USER
+
+    adjusted = _ADJUSTS.get(name, [name.removeprefix(FEW_ROWS_PREFIX).removeprefix(MANY_LABELS_PREFIX)])
+    return any(is_overridden(mentions[other]) for other in adjusted if other != name and other in mentions)
 
 
 def _given(

@@ -9,7 +9,7 @@ import numpy as np
 
 from core_tf.data.reading import in_memory
 from core_tf.errors import UserError
-from core_tf.inference.predictor import Prediction
+from core_tf.evaluation.decision import Prediction
 from core_tf.runtime.predictor import OnnxPredictor
 
 
@@ -28,15 +28,15 @@ class Tagger:
         self._columns = sorted(range(len(labels)), key=labels.__getitem__)
         self.classes_ = np.array(labels)[self._columns]
 
-    def predict(self, texts: Iterable[str]) -> list[list[str]]:
-        """Gives each text's labels, as a list of names."""
-        return [self.classes_[row].tolist() for row in self._predict(texts).predicted[:, self._columns]]
+    def predict(self, texts: Iterable[str], top_k: int | None = None) -> list[list[str]]:
+        """Gives each text's labels, as a sorted list of names; or its `top_k` best labels, best first."""
+        return self._predict(texts, top_k).names(self._predictor.labels, best_first=bool(top_k))
 
     def predict_proba(self, texts: Iterable[str]) -> np.ndarray:
-        """Gives each label's probability, `[texts, classes_]`."""
-        return self._predict(texts).scores[:, self._columns]
+        """Gives each label's probability, `[texts, classes_]`. A label that is off a text's shortlist has 0."""
+        return self._predict(texts).for_all_labels(len(self.classes_)).scores[:, self._columns]
 
-    def _predict(self, texts: Iterable[str]) -> Prediction:
-        prediction = self._predictor.predict(in_memory.texts(texts))
+    def _predict(self, texts: Iterable[str], top_k: int | None = None) -> Prediction:
+        prediction = self._predictor.predict(in_memory.texts(texts), top_k)
         self._predictor.warn_of_cut_texts()
         return prediction

@@ -216,3 +216,14 @@ def serving(folder, handler=QuietFiles):
     finally:
         server.shutdown()
         server.server_close()
+
+
+def random_words(size, labels):
+    """A blend with random weights, for a vocabulary of that size."""
+    import numpy as np
+
+    from core_tf.models.blend import TfidfBlend
+
+    shapes = {"idf": size, "kernel": (size, labels), "bias": labels, "network_factor": ()}
+    random = np.random.default_rng(0)
+    return TfidfBlend({f"words/{name}": random.uniform(0.5, 1.5, shape).astype("f4") for name, shape in shapes.items()})

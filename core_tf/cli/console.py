@@ -16,6 +16,7 @@ from core_tf.errors import Stopped, UserError
 from core_tf.terminal import printable
 
 log = logging.getLogger("core_tf")
+_MOST_LINES = 200
 
 
 class _Formatter(logging.Formatter):
@@ -25,7 +26,17 @@ class _Formatter(logging.Formatter):
 
 
 def print_json(value: Any) -> None:
-    print(printable(json.dumps(value, indent=2, ensure_ascii=False)))
+    print(printable(_indented(value)))
+
+
+def _indented(value: Any, indent: str = "") -> str:
+    """Writes JSON with a line for each entry of an object. One with an entry for each of many labels takes one line."""
+    if not isinstance(value, dict) or not value:
+        return json.dumps(value, indent=2, ensure_ascii=False).replace("\n", "\n" + indent)
+    if len(value) > _MOST_LINES:
+        return json.dumps(value, ensure_ascii=False)
+    entries = (f"{indent}  {_indented(str(key))}: {_indented(item, indent + '  ')}" for key, item in value.items())
+    return "{\n" + ",\n".join(entries) + f"\n{indent}}}"
 
 
 def _stop(signal_number: int, frame: object) -> None:

@@ -53,7 +53,11 @@ class PredictFlags(Options):
     output: Path | None = option(None, "The file to write: .jsonl, .csv or .xlsx; standard output if not given.")
     output_format: str | None = option(None, "As the name of --output ends, else jsonl.", choices=_FORMATS)
     keep_columns: bool = option(False, "Repeat the input's own columns before the answer.")
-    scores: str = option("all", "Which labels' scores to write.", choices=("all", "predicted", "none"))
+    scores: str = option(
+        "all",
+        "Which scores to write; above 10,000 labels, all means the shortlist's.",
+        choices=("all", "predicted", "none"),
+    )
     top_k: int | None = option(None, "Give the K best labels; with --threshold, at most K.", at_least=1)
 
     def __post_init__(self) -> None:
@@ -98,10 +102,10 @@ def run(values: common.Values) -> None:
     progress = tqdm(total=total, unit="text", delay=5, mininterval=2, disable=None if flags.output else True)
     with progress, answer_writer(flags.output, flags.format, layout) as write:
         for chunk in chunks(with_pauses(examples) if total is None else examples):
-            scores, predicted = predictor.predict([example.text for example in chunk])
-            write(chunk, scores, predicted)
+            prediction = predictor.predict([example.text for example in chunk])
+            write(chunk, prediction)
             rows += len(chunk)
-            without_labels += int((~predicted.any(axis=1)).sum())
+            without_labels += int((~prediction.predicted.any(axis=1)).sum())
             progress.update(len(chunk))
     predictor.warn_of_cut_texts()
     if flags.output or not rows:

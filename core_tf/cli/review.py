@@ -48,6 +48,7 @@ OPTIONS = (common.RunFlags, ReviewFlags, common.ThresholdFlags, ReadOptions, Com
 
 
 def run(values: common.Values) -> None:
+    from core_tf.data.labels.label_set import check_unjudged_pairs
     from core_tf.reporting.review import rows_to_review
     from core_tf.reporting.review_files import INSTRUCTIONS, refuse_to_overwrite_answers, write_review
 
@@ -59,6 +60,7 @@ def run(values: common.Values) -> None:
         label_map = predictor.run.manifest.label_map
         used = {label_map.get(name, name) for example in examples for name in (*example.labels, *example.unjudged)}
         unused = tuple(label for label in predictor.labels if label not in used)
+        check_unjudged_pairs(len(examples) * len(unused))
         examples = [row._replace(unjudged=row.unjudged + unused) if row.labels else row for row in examples]
     chosen = rows_to_review(predictor, examples, flags.rows, flags.only)
     write_review(flags.output, flags.format, chosen, predictor.labels)

@@ -15,7 +15,7 @@ from core_tf.errors import UserError
 from core_tf.models.options import ModelOptions
 from core_tf.options import REQUIRED, Options, option
 from core_tf.recipes import RecipeOptions
-from core_tf.runs.settings import FewRowsOptions, TrainingOptions
+from core_tf.runs.settings import FewRowsOptions, ManyLabelsOptions, TrainingOptions
 
 if TYPE_CHECKING:
     from core_tf.data.splitting.prepare import Dataset
@@ -45,6 +45,7 @@ RECIPE_OPTIONS = (
     ModelOptions,
     TrainingOptions,
     FewRowsOptions,
+    ManyLabelsOptions,
     ComputeOptions,
     PrepareOptions,
     ReadOptions,

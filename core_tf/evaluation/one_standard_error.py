@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from core_tf.evaluation.decision import Decision
-from core_tf.evaluation.metrics import ENOUGH_ROWS, Judged, micro_f1
+from core_tf.evaluation.metrics import ENOUGH_ROWS, micro_f1
+from core_tf.evaluation.pairs import Pairs
 from core_tf.evaluation.thresholds import ThresholdOptions, fewest_labels, fit_decision
 
 # For calibrated scores the best threshold is half of the F1 that it reaches, so it lies below 0.5.
@@ -13,15 +14,15 @@ DEFAULT_THRESHOLD = 0.3
 _HALVINGS = 7
 
 
-def one_standard_error_rule(truth: np.ndarray, scores: np.ndarray, judged: Judged = True) -> Decision:
-    """Chooses one threshold and `min_labels` for micro-F1, from the `judged` pairs of `[rows, labels]`."""
-    if len(truth) < ENOUGH_ROWS:
-        return Decision.shared(DEFAULT_THRESHOLD, truth.shape[1])
-    rule = _nearest_good_threshold(truth, scores, judged, min_labels=0)
-    for min_labels in range(1, fewest_labels(truth, judged) + 1):
-        other = _nearest_good_threshold(truth, scores, judged, min_labels)
+def one_standard_error_rule(pairs: Pairs) -> Decision:
+    """Chooses one threshold and `min_labels` for micro-F1, from the judged pairs."""
+    if len(pairs) < ENOUGH_ROWS:
+        return Decision.shared(DEFAULT_THRESHOLD, pairs.label_count)
+    rule = _nearest_good_threshold(pairs, min_labels=0)
+    for min_labels in range(1, fewest_labels(pairs.targets) + 1):
+        other = _nearest_good_threshold(pairs, min_labels)
         # That every row has a label is evidence enough for giving one, if it gains at all.
-        if is_significantly_better(truth, other(scores) & judged, rule(scores) & judged, 1 if min_labels > 1 else 0):
+        if is_significantly_better(pairs.truth, pairs.given_by(other), pairs.given_by(rule), int(min_labels > 1)):
             rule = other
     return rule
 
@@ -34,20 +35,20 @@ def is_significantly_better(
     return bool(gap > standard_errors * np.linalg.norm(_influence(truth, first) - _influence(truth, second)))
 
 
-def _nearest_good_threshold(truth: np.ndarray, scores: np.ndarray, judged: Judged, min_labels: int) -> Decision:
+def _nearest_good_threshold(pairs: Pairs, min_labels: int) -> Decision:
     """Goes from the default towards the best threshold, until the best is no more than a standard error ahead."""
-    best = fit_decision(truth, scores, ThresholdOptions(min_labels=min_labels), judged)
-    best_labels = best(scores) & judged
+    best = fit_decision(pairs, ThresholdOptions(min_labels=min_labels))
+    best_labels = pairs.given_by(best)
 
     def is_poor(rule: Decision) -> bool:
-        return is_significantly_better(truth, best_labels, rule(scores) & judged)
+        return is_significantly_better(pairs.truth, best_labels, pairs.given_by(rule))
 
-    default = Decision.shared(DEFAULT_THRESHOLD, truth.shape[1], min_labels)
+    default = Decision.shared(DEFAULT_THRESHOLD, pairs.label_count, min_labels)
     if not is_poor(default):
         return default
     poor, good = default, best
     for _ in range(_HALVINGS):
-        middle = Decision.shared((poor.thresholds[0] + good.thresholds[0]) / 2, truth.shape[1], min_labels)
+        middle = Decision.shared((poor.thresholds[0] + good.thresholds[0]) / 2, pairs.label_count, min_labels)
         poor, good = (middle, good) if is_poor(middle) else (poor, middle)
     return good
 

@@ -1,6 +1,7 @@
 """Ranks rows for a person to look at: given labels that are likely wrong, and untagged rows that would teach most.
 
-`given` and `judged` are booleans and `logits` floats, all `[rows, labels]`. A pair that is not judged is never fitted.
+`given` and `judged` are booleans and `logits` floats, all `[rows, width]` as in `Pairs`. A pair that is not
+judged is never fitted.
 """
 
 from __future__ import annotations
@@ -16,6 +17,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import cosine_similarity
 
+from core_tf.data.labels.targets import Targets
+from core_tf.evaluation.decision import Prediction
+from core_tf.evaluation.pairs import Pairs, as_matrix
+
 MOST_TEXTS = 3000  # That are compared at once. Memory grows with the square of this.
 _CHARACTERS = 3000
 _COMMON_SHARE = 0.03
@@ -25,17 +30,25 @@ _SURE_ENOUGH_TO_CHANGE = 0.75
 _LEAST_SCORE = 1e-6  # float32 rounds a surer score to 1.
 
 
-def leave_one_out_logits(texts: Sequence[str], given: np.ndarray, judged: np.ndarray) -> np.ndarray:
-    """Scores each row by a linear model of the other rows. Many rows are dealt into blocks, each with its own model."""
-    logits = np.empty(given.shape, np.float32)
+def leave_one_out_logits(texts: Sequence[str], pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+    """Scores each row by a linear model of the other rows. Many rows are dealt into blocks, each with its own model.
+
+    Also marks the true pairs whose label is on no other row of the block, so that no row could speak for them.
+    """
+    logits, is_alone = np.empty(pairs.truth.shape, np.float32), np.empty(pairs.truth.shape, bool)
     order = np.random.default_rng(0).permutation(len(texts))
-    for block in np.array_split(order, math.ceil(len(texts) / MOST_TEXTS)):
-        truth, known = given[block], judged[block]
-        margins = leave_one_out_margins(text_similarity([texts[row] for row in block]), truth, known)
+    for rows in np.array_split(order, math.ceil(len(texts) / MOST_TEXTS)):
+        block = pairs[rows]
+        true_rows, judged_rows = block.targets.counts()
+        present = Targets(block.targets.matrix[:, true_rows > 0])  # Any other label's margins are 0.
+        margins = leave_one_out_margins(text_similarity([texts[row] for row in rows]), present.truth, present.judged)
+        columns = np.cumsum(true_rows > 0) * (true_rows > 0)
+        margins = np.take_along_axis(np.pad(margins, [(0, 0), (1, 0)]), columns[block.labels], axis=1)
         # Ridge regression shrinks a rare label's margins more than a common one's.
-        prior = logit((truth.sum(axis=0) - truth + 1) / (known.sum(axis=0) - known + 2))
-        logits[block] = _calibrated([margins, prior, margins * prior], truth, known)
-    return logits
+        prior = logit((true_rows[block.labels] - block.truth + 1) / (judged_rows[block.labels] - block.judged + 2))
+        logits[rows] = _calibrated([margins, prior, margins * prior], block.truth, block.judged)
+        is_alone[rows] = block.truth & (true_rows[block.labels] == 1)
+    return logits, is_alone
 
 
 def leave_one_out_margins(similarity: np.ndarray, given: np.ndarray, judged: np.ndarray) -> np.ndarray:
@@ -80,23 +93,27 @@ def corrected(logits: np.ndarray, given: np.ndarray, judged: np.ndarray) -> np.n
 
 def _calibrated(features: Sequence[np.ndarray], given: np.ndarray, judged: np.ndarray) -> np.ndarray:
     """Turns features into logits by a logistic regression. All labels share its few weights, so it recalls no row."""
-    if given[judged].all() or not given.any():
+    if given[judged].all() or not given[judged].any():
         return np.zeros(given.shape)
     cells = 10 * np.stack([feature.ravel() for feature in features], axis=1)  # Larger features are penalised less.
     fitted = LogisticRegression(max_iter=1000).fit(cells[judged.ravel()], given[judged])
     return fitted.decision_function(cells).reshape(given.shape)
 
 
-def most_informative(texts: Sequence[str], scores: np.ndarray, count: int) -> list[int]:
-    """Picks `count` rows, best first, that stand for as much as possible of the uncertainty in `scores`.
+def most_informative(texts: Sequence[str], prediction: Prediction, count: int) -> list[int]:
+    """Picks `count` rows, best first, that stand for as much as possible of the uncertainty in their scores.
 
     One row stands for another as far as their texts are alike and the model is unsure of the same labels on both. So
-    a second row of one kind adds little, and so does an odd row that is like no other. `scores` is `[rows, labels]`.
+    a second row of one kind adds little, and so does an odd row that is like no other.
     """
-    variances = scores * (1 - scores)
+    labels = prediction.labels
+    variances = prediction.scores * (1 - prediction.scores)
     uncertainty = variances.sum(axis=1)
     candidates, others = np.split(np.argsort(-uncertainty, kind="stable"), [MOST_TEXTS])
-    similarity = text_similarity([texts[row] for row in candidates]) * cosine_similarity(variances[candidates])
+    doubts = variances[candidates]
+    if prediction.shortlist is not None:
+        doubts = as_matrix(doubts, labels[candidates], labels.max() + 1)
+    similarity = text_similarity([texts[row] for row in candidates]) * cosine_similarity(doubts)
     chosen = candidates[facility_location(similarity, uncertainty[candidates], count)]
     return [*chosen.tolist(), *others[: count - len(chosen)].tolist()]
 

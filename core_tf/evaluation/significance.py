@@ -20,7 +20,7 @@ class Difference(NamedTuple):
 def micro_f1_interval(truth: np.ndarray, predicted: np.ndarray) -> tuple[float, float]:
     """Gives the ends of a 95% interval for micro-F1, by resampling the rows of `[rows, labels]`."""
     (kinds,), sizes = _kinds_of_rows(truth, [predicted])
-    weights = np.random.default_rng(0).multinomial(len(truth), sizes / len(truth), size=_RESAMPLES)
+    weights = np.random.default_rng(0).multinomial(truth.shape[0], sizes / truth.shape[0], size=_RESAMPLES)
     twice_hits, total = kinds @ weights.T
     low, high = np.percentile(twice_hits / np.maximum(total, 1), [2.5, 97.5])
     return float(low), float(high)
@@ -40,7 +40,7 @@ def paired_bootstrap(truth: np.ndarray, first: Sequence[np.ndarray], second: Seq
 
     differences = np.empty(_RESAMPLES)
     for index in range(_RESAMPLES):
-        scores = np.split(f1_of_runs(random.multinomial(len(truth), sizes / len(truth))), [len(first)])
+        scores = np.split(f1_of_runs(random.multinomial(truth.shape[0], sizes / truth.shape[0])), [len(first)])
         differences[index] = np.subtract(*(side[random.integers(len(side), size=len(side))].mean() for side in scores))
     observed = np.subtract(*(side.mean() for side in np.split(f1_of_runs(sizes), [len(first)])))
     rarer_side = min((differences <= 1e-12).sum(), (differences >= -1e-12).sum())
@@ -53,5 +53,5 @@ def _kinds_of_rows(truth: np.ndarray, runs: Sequence[np.ndarray]) -> tuple[np.nd
 
     Rows with the same counts in every run are drawn as one, which keeps a large test split quick.
     """
-    counts = np.stack([[2 * (run & truth).sum(axis=1), run.sum(axis=1) + truth.sum(axis=1)] for run in runs])
+    counts = np.stack([[2 * (run * truth).sum(axis=1), run.sum(axis=1) + truth.sum(axis=1)] for run in runs])
     return np.unique(counts, axis=2, return_counts=True)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from core_tf.data.labels.targets import Targets
 from core_tf.errors import UserError
 from core_tf.evaluation.decision import Decision
-from core_tf.evaluation.metrics import Judged, precision_recall_f1
+from core_tf.evaluation.pairs import Pairs
 from core_tf.options import Options, option
 
 # Even in log-odds, so that it is as fine near 0 and 1 as in the middle; it includes 0.5.
@@ -39,14 +41,14 @@ class ThresholdOptions(Options):
             raise UserError("--objective=precision and --target_precision go together. Give both or neither.")
 
 
-def fit_decision(truth: np.ndarray, scores: np.ndarray, options: ThresholdOptions, judged: Judged = True) -> Decision:
-    """Finds the rule that best meets `options` on the `judged` pairs of `truth` and `scores`, all `[rows, labels]`.
+def fit_decision(pairs: Pairs, options: ThresholdOptions) -> Decision:
+    """Finds the rule that best meets `options` on the judged pairs.
 
     A least number of labels is only tried if every row has that many.
     """
-    fewest = 0 if options.target_precision else fewest_labels(truth, judged)
+    fewest = 0 if options.target_precision else fewest_labels(pairs.targets)
     tried = range(fewest + 1) if options.min_labels is None else [options.min_labels]
-    curves = {min_labels: _Curves(truth, scores, judged, min_labels) for min_labels in tried}
+    curves = {min_labels: _Curves(pairs, min_labels) for min_labels in tried}
     min_labels = max(tried, key=lambda count: curves[count].shared_values(options).max())
     chosen = curves[min_labels]
     shared = _best(chosen.shared_values(options))
@@ -54,27 +56,26 @@ def fit_decision(truth: np.ndarray, scores: np.ndarray, options: ThresholdOption
         raise UserError(
             f"No threshold reaches a precision of {options.target_precision:g} on these rows. Lower the target."
         )
-    log_odds = np.full(truth.shape[1], _LOG_ODDS[shared])
+    log_odds = np.full(pairs.label_count, _LOG_ODDS[shared])
     if options.per_label:
-        wanted = truth.sum(axis=0)
-        trust = wanted / np.maximum(wanted + options.shrinkage, 1e-9)
-        log_odds += trust * (_LOG_ODDS[chosen.best_for_each(shared, options)] - log_odds)
+        trust = chosen.wanted / (chosen.wanted + options.shrinkage)
+        log_odds[chosen.labels] += trust * (_LOG_ODDS[chosen.best_for_each(shared, options)] - _LOG_ODDS[shared])
         if options.target_precision:  # Pulling a threshold down may cost the target: raise all until it is met.
             rises = np.arange(0, 18, 0.05)
-            answers = (_decision(log_odds + rise, min_labels)(scores) for rise in rises)
-            reached = (precision_recall_f1(truth, predicted & judged)[0] for predicted in answers)
+            answers = (pairs.given_by(_decision(log_odds + rise, min_labels)) for rise in rises)
+            reached = ((pairs.truth & given).sum() / max(given.sum(), 1) for given in answers)
             met = (rise for rise, precision in zip(rises, reached) if precision >= options.target_precision)
             rise = next(met, None)
             log_odds = np.full_like(log_odds, _LOG_ODDS[shared]) if rise is None else log_odds + rise
     return _decision(log_odds, min_labels)
 
 
-def fewest_labels(truth: np.ndarray, judged: Judged = True) -> int:
+def fewest_labels(targets: Targets) -> int:
     """Counts the labels that every row has, up to 3. A partly judged row may have more than it shows, so it has no say.
 
     If all rows are partly judged, only what they show counts.
     """
-    counts, is_whole = truth.sum(axis=1), np.broadcast_to(judged, truth.shape).all(axis=1)
+    counts, is_whole = (targets.matrix == 1).getnnz(axis=1), targets.row_sizes() == targets.label_count
     return min(int(counts[is_whole].min() if is_whole.any() else counts.min()), _MOST_MIN_LABELS)
 
 
@@ -83,32 +84,45 @@ def _decision(log_odds: np.ndarray, min_labels: int) -> Decision:
 
 
 class _Curves:
-    """Each label's hits and choices at every threshold of the grid, `[grid, labels]`."""
+    """Counts the hits and the choices at every threshold of the grid: of all labels, or of each that a row has."""
 
-    def __init__(self, truth: np.ndarray, scores: np.ndarray, judged: Judged, min_labels: int) -> None:
-        forced = Decision.shared(np.inf, truth.shape[1], min_labels)(scores)
-        scores = np.where(judged, np.where(forced, np.inf, scores), -np.inf).astype(np.float32)
-        self.wanted = truth.sum(axis=0)
-        self.chosen = np.stack([_at_or_above(column) for column in scores.T], axis=1)
-        self.hits = np.stack([_at_or_above(column[mask]) for column, mask in zip(scores.T, truth.T)], axis=1)
+    def __init__(self, pairs: Pairs, min_labels: int) -> None:
+        forced = pairs.given_by(Decision.shared(np.inf, pairs.label_count, min_labels))
+        scores, grid = np.where(forced, np.inf, pairs.scores).astype(np.float32), _GRID.astype(np.float32)
+        counted = pairs.judged & (scores >= grid[0])
+        self._passed = np.searchsorted(grid, scores[counted], side="right") - 1  # The highest threshold of each pair.
+        self._is_true, self._label = pairs.truth[counted], pairs.labels[counted]
+        self._label_count = pairs.label_count
+        self.labels, self.wanted = np.unique(pairs.labels[pairs.truth], return_counts=True)
 
     def shared_values(self, options: ThresholdOptions) -> np.ndarray:
         """Computes the objective at each threshold of the grid, when all labels share it."""
         if options.objective == "macro_f1":
-            return _value(self.hits, self.chosen, self.wanted, options).mean(axis=1)
-        return _value(self.hits.sum(axis=1), self.chosen.sum(axis=1), self.wanted.sum(), options)
+            hits, chosen = self._by_label
+            return _value(hits, chosen, self.wanted, options).sum(axis=1) / self._label_count
+        hits, chosen = self._counts(np.zeros_like(self._passed), 1)
+        return _value(hits[:, 0], chosen[:, 0], self.wanted.sum(), options)
 
     def best_for_each(self, shared: int, options: ThresholdOptions) -> list[int]:
-        """Finds each label's own best place on the grid, given the `shared` one."""
+        """Finds the best place on the grid for each of `labels`, given the `shared` one."""
+        hits, chosen = self._by_label
         if options.target_precision or options.objective == "macro_f1":
-            values = _value(self.hits, self.chosen, self.wanted, options)
+            values = _value(hits, chosen, self.wanted, options)
         else:  # Micro-F1 gains from exactly the choices that are right more often than half of itself.
-            values = self.hits - self.chosen * self.shared_values(options)[shared] / 2
+            values = hits - chosen * self.shared_values(options)[shared] / 2
         return [_best(column, near=shared) for column in values.T]
 
+    @cached_property
+    def _by_label(self) -> list[np.ndarray]:
+        columns = np.full(self._label_count, len(self.labels))  # The labels that no row has share a last one.
+        columns[self.labels] = np.arange(len(self.labels))
+        return [counts[:, :-1] for counts in self._counts(columns[self._label], len(self.labels) + 1)]
 
-def _at_or_above(scores: np.ndarray) -> np.ndarray:
-    return len(scores) - np.searchsorted(np.sort(scores), _GRID.astype(np.float32), side="left")
+    def _counts(self, columns: np.ndarray, width: int) -> list[np.ndarray]:
+        """Gives the hits and the choices, each `[grid, width]`, with every pair counted in its column."""
+        cells = self._passed * width + columns
+        counts = (np.bincount(own, minlength=len(_GRID) * width) for own in (cells[self._is_true], cells))
+        return [each.reshape(len(_GRID), width)[::-1].cumsum(axis=0)[::-1] for each in counts]
 
 
 def _value(hits: np.ndarray, chosen: np.ndarray, wanted: np.ndarray, options: ThresholdOptions) -> np.ndarray:

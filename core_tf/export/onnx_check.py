@@ -10,7 +10,9 @@ import numpy as np
 from core_tf.data.examples import Example
 from core_tf.data.labels.targets import Targets
 from core_tf.errors import UserError
+from core_tf.evaluation.decision import Prediction
 from core_tf.evaluation.metrics import micro_f1
+from core_tf.evaluation.pairs import Pairs
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.runs.folder import RunFolder
 from core_tf.runtime.predictor import OnnxPredictor
@@ -20,6 +22,7 @@ MOST_ROWS = 2000
 SCORE_TOLERANCE = 1e-4
 F1_TOLERANCE = 0.005
 _ROWS_SCORED_ALONE = 100
+_LEAST_SHARED = 0.98
 _REMEDY = "Nothing was exported. Leave out --to for a SavedModel, and please report this."
 
 
@@ -36,28 +39,44 @@ class SelfCheck:
 
     def float32(self, export: OnnxPredictor) -> None:
         """Refuses an export whose scores are not the run's."""
-        difference = np.abs(export.predict(self._texts).scores - self._expected.scores).max()
+        difference = _largest_difference(export.predict(self._texts), self._expected)
         if not difference <= SCORE_TOLERANCE:  # Also if it is not a number.
             raise UserError(f"The export's scores differ from the run's by up to {difference:.1e}. {_REMEDY}")
         log.info("The float32 scores differ from the run's by at most %.1e.", difference)
 
     def int8(self, export: OnnxPredictor) -> None:
         """Says what rounding to int8 changes, and warns if micro-F1 moves too far."""
-        scores, predicted = export.predict(self._texts)
-        if not np.isfinite(scores).all():
+        prediction = export.predict(self._texts)
+        if not np.isfinite(prediction.scores).all():
             raise UserError("In int8 some scores are not numbers. Nothing was exported. Leave out --int8.")
-        alone = np.concatenate([export.predict([text]).scores for text in self._texts[:_ROWS_SCORED_ALONE]])
-        log.info("In int8 a text's batch moves its scores by at most %.1e.", np.abs(alone - scores[: len(alone)]).max())
-        before, after = self._expected.predicted[:-2], predicted[:-2]
-        changed = f"int8 changes {(before != after).any(axis=1).mean():.1%} of the answers on {self._source}"
+        alone = Prediction.stack([export.predict([text]) for text in self._texts[:_ROWS_SCORED_ALONE]])
+        moved = _largest_difference(alone, prediction.rows(slice(_ROWS_SCORED_ALONE)))
+        log.info("In int8 a text's batch moves its scores by at most %.1e.", moved)
+        both = self._expected.rows(slice(-2)), prediction.rows(slice(-2))
+        before, after = (own.names(export.labels, best_first=False) for own in both)
+        changed = f"int8 changes {np.mean(list(map(list.__ne__, before, after))):.1%} of the answers on {self._source}"
         if not self._examples:
             log.warning("%s. Its effect on micro-F1 is unmeasured: compare the two on labelled texts.", changed)
             return
         targets = Targets.of(self._examples, export.labels)
-        old, new = (micro_f1(targets.truth, answers & targets.judged) for answers in (before, after))
+        pairs = [Pairs.of(targets, own.scores, own.shortlist) for own in both]
+        old, new = (micro_f1(each.truth, each.given(own.predicted)) for each, own in zip(pairs, both))
         log.info("%s, and micro-F1 by %+.4f, from %.4f to %.4f.", changed, new - old, old, new)
         if abs(new - old) > F1_TOLERANCE:
             log.warning("int8 moves micro-F1 by more than %g. Without --int8 the answers are the run's.", F1_TOLERANCE)
+
+
+def _largest_difference(first: Prediction, second: Prediction) -> float:
+    """Compares the scores of two predictions for the same texts.
+
+    Rounding may decide a shortlist's last place either way, so a label that is on only one counts only if many are.
+    """
+    if first.shortlist is None:
+        return float(np.abs(first.scores - second.scores).max())
+    rows, own, other = np.nonzero(first.labels[:, :, None] == second.labels[:, None])
+    if len(rows) < _LEAST_SHARED * first.scores.size:
+        return 1.0
+    return float(np.abs(first.scores[rows, own] - second.scores[rows, other]).max())
 
 
 def _labelled_rows(run: RunFolder) -> tuple[list[Example], str]:

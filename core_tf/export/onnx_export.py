@@ -18,7 +18,7 @@ from core_tf.runtime.predictor import OnnxPredictor
 EXPORTABLE = tuple(
     name for name, kind in MODELS.items() if kind.is_pretrained and not kind.decodes and name != "bert_onelab"
 )
-_MOST_WEIGHTS = 500_000_000  # An ONNX file holds 2 GB.
+_MOST_BYTES = 2_000_000_000  # In an ONNX file.
 
 
 def export(run: RunFolder, export_dir: Path, windows: int | None = None, int8: bool = False) -> Path:
@@ -40,7 +40,7 @@ def _write(predictor: RunPredictor, folder: Path, int8: bool) -> None:
 
     network = predictor.scorer.network
     weights = [*network.stored_weights.values(), *network.encoder.frozen_weights.values()]
-    if sum(weight.shape.num_elements() for weight in weights) > _MOST_WEIGHTS:
+    if sum(weight.shape.num_elements() * weight.dtype.size for weight in weights) > _MOST_BYTES:
         raise UserError("The model's weights do not fit the 2 GB of an ONNX file. Leave out --to for a SavedModel.")
     model = ExportedModel(
         labels=predictor.labels,

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import graphlib
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import onnx
 import tensorflow as tf
 import tf2onnx
@@ -14,13 +16,16 @@ from core_tf.export.onnx_builder import OPSET, RUNTIME_DOMAIN, Graph
 from core_tf.export.onnx_encoder import OnnxEncoder
 from core_tf.models.head import Encoded, Tensors
 from core_tf.models.network import Network
-from core_tf.runtime.format import GRAPH_INPUT, GRAPH_OUTPUT
+from core_tf.runtime.format import GRAPH_INPUT, GRAPH_OUTPUT, GRAPH_SHORTLIST
 
 _IR_VERSION = 8  # That of the opset. The library's default may be too new for the runtime.
 
 
 class OnnxNetwork:
-    """Makes graphs from `text_ids`, `[batch, tokens]`, to `scores`, `[batch, labels]`. No row has padding."""
+    """Makes graphs from `text_ids`, `[batch, tokens]`, to `scores`, `[batch, labels]`. No row has padding.
+
+    With a shortlist, the scores are those of the labels in a second output.
+    """
 
     def __init__(self, network: Network) -> None:
         self._network = network
@@ -31,11 +36,15 @@ class OnnxNetwork:
         lengths = "lengths" if self._network.sequence.fixed_length else None  # Such a sequence is padded in the graph.
         results = OnnxEncoder(self._network.encoder, encoder)("token_ids", "segment_ids", lengths)
         links = [helper.make_node("Identity", [result], [name]) for result, name in zip(results, ("states", "pooled"))]
+        shape: list[str | int] = ["batch", self._network.shortlist_size or len(self._network.labels)]
+        outputs = [helper.make_tensor_value_info(GRAPH_OUTPUT, onnx.TensorProto.FLOAT, shape)]
+        if self._network.shortlist_size:
+            outputs.append(helper.make_tensor_value_info(GRAPH_SHORTLIST, onnx.TensorProto.INT32, shape))
         graph = helper.make_graph(
-            _in_order([*around.node, *encoder.nodes, *links]),
+            _in_order([*around.node, *encoder.nodes, *links], [output.name for output in outputs]),
             self._network.model.name,
             [helper.make_tensor_value_info(GRAPH_INPUT, onnx.TensorProto.INT32, ["batch", "tokens"])],
-            [helper.make_tensor_value_info(GRAPH_OUTPUT, onnx.TensorProto.FLOAT, ["batch", len(self._network.labels)])],
+            outputs,
         )
         used = {name for node in graph.node for name in node.input}
         graph.initializer.extend(each for each in (*around.initializer, *encoder.constants) if each.name in used)
@@ -48,12 +57,11 @@ def _convert_all_but_encoder(network: Network) -> onnx.GraphProto:
 
     def around_encoder(text_ids: tf.Tensor, states: tf.Tensor, pooled: tf.Tensor) -> Tensors:
         lengths = tf.fill(tf.shape(text_ids)[:1], tf.shape(text_ids)[1])
-        sequence = network.sequence.join(text_ids, lengths)
-        outputs = network.head(Encoded(sequence, states, pooled), training=False)
-        if network.blend:
-            outputs = network.blend.add_to(outputs, text_ids, lengths)
+        sequence = network.sequence.join(*network.encoder_text(text_ids, lengths))
+        outputs = network.blended(network.head(Encoded(sequence, states, pooled), training=False), text_ids, lengths)
+        shortlist = {GRAPH_SHORTLIST: outputs["shortlist"]} if network.shortlist_size else {}
         for_encoder = {name: getattr(sequence, name) for name in ("token_ids", "segment_ids", "lengths")}
-        return {GRAPH_OUTPUT: tf.sigmoid(outputs["logits"]), **for_encoder}
+        return {GRAPH_OUTPUT: tf.sigmoid(outputs["logits"]), **shortlist, **for_encoder}
 
     hidden = network.encoder.config.hidden_size
     inputs = [
@@ -61,14 +69,27 @@ def _convert_all_but_encoder(network: Network) -> onnx.GraphProto:
         tf.TensorSpec([None, None, hidden], tf.float32, "states"),
         tf.TensorSpec([None, hidden], tf.float32, "pooled"),
     ]
-    return tf2onnx.convert.from_function(tf.function(around_encoder, autograph=False), inputs, opset=OPSET)[0].graph
+    function = tf.function(around_encoder, autograph=False)
+    handlers: dict[str, Any] = {"UnsortedSegmentSum": (_segment_sum, [])}
+    return tf2onnx.convert.from_function(function, inputs, opset=OPSET, custom_op_handlers=handlers)[0].graph
 
 
-def _in_order(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
-    """Keeps the nodes that the scores depend on, and puts each after those that it reads, as ONNX demands."""
+def _segment_sum(graph: Any, node: Any, name: str, arguments: Any) -> None:
+    """Converts the sums of a vector's segments to one scatter. tf2onnx would make a matrix of segments by values."""
+    values, segments, count = node.input
+    axes = graph.make_const(tf2onnx.utils.make_name("axes"), np.array([0])).output[0]
+    size = graph.make_node("Cast", [count], attr={"to": onnx.TensorProto.INT64}).output[0]
+    zeros = graph.make_node("ConstantOfShape", graph.make_node("Unsqueeze", [size, axes]).output).output[0]
+    node.type = "ScatterElements"
+    node.set_attr("reduction", "add")
+    graph.replace_inputs(node, [zeros, segments, values])
+
+
+def _in_order(nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[onnx.NodeProto]:
+    """Keeps the nodes that the outputs depend on, and puts each after those that it reads, as ONNX demands."""
     maker = {name: index for index, node in enumerate(nodes) for name in node.output}
     sources: dict[int, list[int]] = {}
-    wanted = [maker[GRAPH_OUTPUT]]
+    wanted = [maker[name] for name in outputs]
     while wanted:
         if (index := wanted.pop()) not in sources:
             sources[index] = [maker[name] for name in nodes[index].input if name in maker]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from core_tf import limits
 from core_tf.compute.failures import explaining_failures
 from core_tf.evaluation.decision import Decision
 from core_tf.export.graph_tokenizer import GraphTokenizer
@@ -74,18 +75,39 @@ class _Served(tf.Module):
         return tf.RaggedTensor.from_row_lengths(*_in_pieces(piece, tf.size(texts), specs), validate=False)
 
     def _answer(self, ids: tf.RaggedTensor) -> Tensors:
-        windows, owners = self._network.sequence.windows_in_graph(ids)
-        longest_first = tf.argsort(windows.row_lengths(), direction="DESCENDING")
-        logits, *decoded = (
-            tf.math.unsorted_segment_max(by_window, tf.gather(owners, longest_first), ids.nrows())
-            for by_window in self._label_outputs(tf.gather(windows, longest_first))
-        )
+        """Scores every label for each text; or, past the limit for that, gives those of its shortlist."""
+        names = tf.constant(self._network.labels)
+        if len(self._network.labels) <= limits.LABELS_ALL_SCORED:
+            logits, *decoded = self._text_outputs(ids)
+            labels = tf.tile([tf.range(tf.size(names))], [tf.shape(logits)[0], 1])
+        else:
+            (logits, labels), decoded = self._shortlists(ids), []
         scores = tf.sigmoid(logits)
         return {
             "scores": scores,
-            "predicted": decoded[0] > 0 if decoded else self._decide(scores),
-            "label_names": tf.tile([self._network.labels], [tf.shape(scores)[0], 1]),
+            "predicted": decoded[0] > 0 if decoded else self._decide(scores, labels),
+            "label_names": tf.ensure_shape(tf.gather(names, labels), scores.shape),
         }
+
+    def _shortlists(self, ids: tf.RaggedTensor) -> list[tf.Tensor]:
+        """Gives each text's best logits and their labels, `[batch, shortlist]`."""
+        size = self._network.shortlist_size
+
+        def piece(start: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
+            (logits,) = self._text_outputs(ids[start : start + _TEXTS_AT_ONCE])
+            return start + _TEXTS_AT_ONCE, list(tf.math.top_k(logits, size))
+
+        specs = [tf.TensorSpec([None, size]), tf.TensorSpec([None, size], tf.int32)]
+        return _in_pieces(piece, ids.nrows(tf.int32), specs)
+
+    def _text_outputs(self, ids: tf.RaggedTensor) -> list[tf.Tensor]:
+        """Gives the highest of `_label_outputs` in each text's windows, `[batch, labels]`."""
+        windows, owners = self._network.sequence.windows_in_graph(ids)
+        longest_first = tf.argsort(windows.row_lengths(), direction="DESCENDING")
+        return [
+            tf.math.unsorted_segment_max(by_window, tf.gather(owners, longest_first), ids.nrows())
+            for by_window in self._label_outputs(tf.gather(windows, longest_first))
+        ]
 
     def _label_outputs(self, windows: tf.RaggedTensor) -> list[tf.Tensor]:
         """Gives the logits, and `decoded` if that decides, each `[windows, labels]`. The longest window is first."""
@@ -98,17 +120,26 @@ class _Served(tf.Module):
             fitting = _TOKENS_AT_ONCE * sequence.tokens_per_unit // length
             end = start + tf.clip_by_value(fitting, 1, network.rows_at_once)
             outputs = network(windows[start:end].to_tensor(), lengths[start:end])
+            if network.shortlist_size:
+                return end, [_for_all_labels(outputs["logits"], outputs["shortlist"], len(network.labels))]
             return end, [tf.cast(outputs[name], tf.float32) for name in names]
 
         return _in_pieces(piece, tf.size(lengths), [tf.TensorSpec([None, len(network.labels)])] * len(names))
 
-    def _decide(self, scores: tf.Tensor) -> tf.Tensor:
+    def _decide(self, scores: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         """Does what `Decision` does, in the graph."""
-        passed = scores >= tf.constant(self._decision.thresholds)
+        passed = scores >= tf.ensure_shape(tf.gather(self._decision.thresholds, labels), scores.shape)
         if not self._decision.min_labels:
             return passed
         order = tf.argsort(tf.where(passed, 2.0, scores), direction="DESCENDING", stable=True)
         return passed | (tf.argsort(order) < self._decision.min_labels)
+
+
+def _for_all_labels(logits: tf.Tensor, shortlist: tf.Tensor, label_count: int) -> tf.Tensor:
+    """Spreads a shortlist's logits over `[rows, labels]`. Any other label gets the lowest float, which scores 0."""
+    rows = tf.shape(logits)[0]
+    cells = shortlist + tf.range(rows)[:, None] * label_count
+    return tf.reshape(tf.math.unsorted_segment_max(logits, cells, rows * label_count), [-1, label_count])
 
 
 def _in_pieces(

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import expit
+
+from core_tf.models import SOURCES
 
 if TYPE_CHECKING:
     from core_tf.inference.scorer import NetworkScorer
@@ -25,6 +28,7 @@ class Evidence:
     bias: float
     weights: np.ndarray  # One for each word, in log-odds.
     unattributed: float  # Only `conv2d` has any: it also sums `[CLS]`, `[SEP]` and the padding.
+    found_by: tuple[str, ...] | None = None  # With a shortlist: the sources that proposed the label.
 
     @property
     def score(self) -> float:
@@ -54,23 +58,23 @@ def explain(scorer: NetworkScorer, text: str, labels: Sequence[int], most_window
     ids, word_of_piece, spans = network.tokenizer.words(text, keep=network.sequence.text_windows.span(most_windows))
     windows, owners = network.sequence.text_windows.cut(ids), network.sequence.text_windows.cut(word_of_piece)
 
-    logits = scorer.logits(windows)
-    is_exact = "shares" in network.model.output
-    shares = dict(scorer.outputs("shares", windows)) if is_exact else {}
-    by_word = {}
-    for window in {int(logits[:, label].argmax()) for label in labels}:
-        by_word[window] = (
-            _summed_by_word(shares[window], owners[window], len(spans))
-            if is_exact
-            else _occluded(scorer, windows[window], owners[window], len(spans), logits[window])
-        )
+    judged, is_exact = scorer.judge(windows, labels), "shares" in network.model.output
+    logits, found = judged["logits"], judged.get("found")
+    # With a shortlist, a window only gives a score to a label that it found.
+    best_windows = (logits if found is None else logits + 1e3 * found.any(axis=2)).argmax(axis=0).tolist()
+    shares = {window: own[:, labels] for window, own in scorer.outputs("shares", windows)} if is_exact else {}
+    by_word = {
+        window: _summed_by_word(shares[window], owners[window], len(spans))
+        if is_exact
+        else logits[window] - _occluded(scorer, windows[window], owners[window], len(spans), labels, logits[window])
+        for window in set(best_windows)
+    }
     evidence = []
-    for label in labels:
-        window = int(logits[:, label].argmax())
-        weights = by_word[window][:, label]
-        rest = float(shares[window][:, label].sum() - weights.sum()) if is_exact else 0.0
-        bias = float(network.bias()[label])
-        evidence.append(Evidence(network.labels[label], float(logits[window, label]), bias, weights, rest))
+    for place, (label, window) in enumerate(zip(labels, best_windows)):
+        weights, logit = by_word[window][:, place], float(logits[window, place])
+        rest = float(shares[window][:, place].sum() - weights.sum()) if is_exact else 0.0
+        sources = None if found is None else tuple(compress(SOURCES, found[window, place]))
+        evidence.append(Evidence(network.labels[label], logit, float(network.bias()[label]), weights, rest, sources))
     attention = None
     if "attention" in network.model.output:
         alphas = scorer.outputs("attention", windows)
@@ -85,9 +89,11 @@ def _summed_by_word(by_position: np.ndarray, owners: np.ndarray, words: int) -> 
     return sums
 
 
-def _occluded(scorer: NetworkScorer, ids: np.ndarray, owners: np.ndarray, words: int, logits: np.ndarray) -> np.ndarray:
-    """How far each logit falls when each word is deleted, `[words, labels]`."""
-    falls = np.zeros((words, len(logits)))
-    present = np.unique(owners)
-    falls[present] = logits - scorer.logits([ids[owners != word] for word in present])
-    return falls
+def _occluded(
+    scorer: NetworkScorer, ids: np.ndarray, owners: np.ndarray, words: int, labels: Sequence[int], logits: np.ndarray
+) -> np.ndarray:
+    """Gives the labels' logits with each word deleted, `[words, labels]`. One that `ids` lack leaves `logits`."""
+    without = np.tile(logits.astype(float), (words, 1))
+    if len(present := np.unique(owners)):
+        without[present] = scorer.judge([ids[owners != word] for word in present], labels)["logits"]
+    return without

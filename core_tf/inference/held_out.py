@@ -5,28 +5,33 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
+from tqdm import tqdm
 
 from core_tf.data.examples import Example
 from core_tf.data.labels.targets import Targets
 from core_tf.data.splitting.splits import text_keys
 from core_tf.errors import UserError
-from core_tf.evaluation.decision import Decision
+from core_tf.evaluation.decision import Decision, Prediction
+from core_tf.evaluation.pairs import Pairs
 from core_tf.evaluation.thresholds import ThresholdOptions, fit_decision
-from core_tf.inference.predictor import Prediction
+from core_tf.inference.predictor import Predictor
 from core_tf.inference.run_predictor import RunPredictor
+from core_tf.inference.streaming import chunks
 from core_tf.runs.validation import fit_training_rule
 
 log = logging.getLogger(__name__)
 _CROSS_FIT_PARTS = 5
-FitRule = Callable[[Targets, np.ndarray], Decision]
+FitRule = Callable[[Pairs], Decision]
 
 
-class Scored(NamedTuple):
+@dataclass(frozen=True)
+class Scored:
     """Labelled rows, and a model's answers for them."""
 
     examples: Sequence[Example]
@@ -36,12 +41,29 @@ class Scored(NamedTuple):
     caveats: dict[str, Any]  # From `RowUses.caveats`.
     is_out_of_fold: bool = False  # The scores are those of the cross-validation, and not the model's own.
 
+    @cached_property
+    def pairs(self) -> Pairs:
+        return Pairs.of(self.targets, self.prediction.scores, self.prediction.shortlist)
+
+    @cached_property
+    def given(self) -> np.ndarray:
+        """Marks the judged `pairs` that the model chose."""
+        return self.pairs.given(self.prediction.predicted)
+
 
 def score_rows(predictor: RunPredictor, examples: Sequence[Example], source: str) -> Scored:
-    prediction = predictor.predict([example.text for example in examples])
-    return Scored(
-        examples, Targets.of(examples, predictor.labels), prediction, source, predictor.row_uses.caveats(examples)
-    )
+    targets, caveats = Targets.of(examples, predictor.labels), predictor.row_uses.caveats(examples)
+    return Scored(examples, targets, predict_all(predictor, examples), source, caveats)
+
+
+def predict_all(predictor: Predictor[Any, Any], examples: Sequence[Example]) -> Prediction:
+    """Answers for any number of rows, and shows the progress if that takes long."""
+    parts = []
+    with tqdm(total=len(examples), unit="text", delay=5, mininterval=2, disable=None) as progress:
+        for chunk in chunks(iter(examples)):
+            parts.append(predictor.predict([example.text for example in chunk]))
+            progress.update(len(chunk))
+    return Prediction.stack(parts or [predictor.predict([])])
 
 
 def score_own_rows(predictor: RunPredictor, prefer: str) -> Scored:
@@ -64,30 +86,31 @@ def score_out_of_fold(predictor: RunPredictor) -> Scored:
     if predictor.windows > 1:
         raise UserError(f"Out-of-fold scores read one window, not {predictor.windows}. Give labelled rows with --data.")
     targets, scores = Targets.of(examples, model.labels), expit(stored.logits)
+    pairs = Pairs.of(targets, scores)
     if not uses.validation_fitted_rule:
         predicted = predictor.decision(scores)
     elif model.objective and model.is_tuned:
-        predicted = cross_fitted(examples, targets, scores, partial(fit_rule, options=model.objective.options))
+        predicted = cross_fitted(examples, pairs, partial(fit_rule, options=model.objective.options))
     else:
         fit = partial(fit_training_rule, options=predictor.run.settings.training)
-        predicted = cross_fitted(examples, targets, scores, fit)
+        predicted = cross_fitted(examples, pairs, fit)
     source = "out-of-fold scores of the run's training rows"
     return Scored(examples, targets, Prediction(scores, predicted), source, uses.caveats(examples, True), True)
 
 
-def cross_fitted(examples: Sequence[Example], targets: Targets, scores: np.ndarray, fit: FitRule) -> np.ndarray:
+def cross_fitted(examples: Sequence[Example], pairs: Pairs, fit: FitRule) -> np.ndarray:
     """Chooses each row's labels by a rule that was fitted without that row, or any other with its text."""
     parts = np.unique(text_keys(examples), return_inverse=True)[1] % _CROSS_FIT_PARTS
-    predicted = np.zeros(scores.shape, bool)
+    predicted = np.zeros((len(pairs), pairs.scored), bool)
     for part in np.unique(parts) if parts.any() else ():
         own, others = np.flatnonzero(parts == part), np.flatnonzero(parts != part)
         with suppress(UserError):  # No rule meets the objective on the other rows, so these get no label.
-            predicted[own] = fit(targets[others], scores[others])(scores[own])
+            predicted[own] = pairs[own].predicted_by(fit(pairs[others]))
     return predicted
 
 
-def fit_rule(targets: Targets, scores: np.ndarray, options: ThresholdOptions) -> Decision:
+def fit_rule(pairs: Pairs, options: ThresholdOptions) -> Decision:
     """Fits the rule that `tune` stores."""
-    if not targets.truth.any():
+    if not pairs.truth.any():
         raise UserError("No row to tune on has a label that the model knows. Check them with `core-tf inspect`.")
-    return fit_decision(targets.truth, scores, options, targets.judged)
+    return fit_decision(pairs, options)

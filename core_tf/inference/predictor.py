@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import logging
 import threading
 from collections.abc import Callable, Sequence
@@ -10,7 +9,8 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from core_tf.evaluation.decision import Decision
+from core_tf.errors import UserError
+from core_tf.evaluation.decision import Decision, Prediction, highest
 
 if TYPE_CHECKING:
     from core_tf.encoders.tokenizers.coverage import Coverage
@@ -20,9 +20,26 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Prediction(NamedTuple):
-    scores: np.ndarray  # Probabilities, `[texts, labels]`.
-    predicted: np.ndarray  # The labels that were chosen: booleans of the same shape.
+class Scores(NamedTuple):
+    """What a network says of rows of tokens. The arrays have one shape, as those of a `Prediction` do."""
+
+    probabilities: np.ndarray
+    decoded: np.ndarray | None = None  # The labels by the model's own decoder, if it has one.
+    shortlist: np.ndarray | None = None
+
+    def of_texts(self, starts: np.ndarray) -> Scores:
+        """Gives each label its highest score in a text's windows. `starts` holds each text's first row."""
+        if len(starts) == len(self.probabilities):
+            return self
+        if self.shortlist is None:
+            decoded = None if self.decoded is None else np.maximum.reduceat(self.decoded, starts)
+            return Scores(np.maximum.reduceat(self.probabilities, starts), decoded)
+        kept = []
+        for start, end in zip(starts, [*starts[1:], len(self.shortlist)]):
+            best_first = np.argsort(-self.probabilities[start:end], axis=None, kind="stable")
+            _, firsts = np.unique(self.shortlist[start:end].ravel()[best_first], return_index=True)
+            kept.append(start * self.shortlist.shape[1] + best_first[np.sort(firsts)[: self.shortlist.shape[1]]])
+        return Scores(self.probabilities.take(kept), shortlist=self.shortlist.take(kept))
 
 
 class Model(Protocol):
@@ -46,8 +63,7 @@ class Scorer(Protocol):
     text_windows: Windows
     max_length: int
 
-    def scores(self, ids: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray | None]:
-        """Gives probabilities, `[rows, labels]`, and the labels by the model's own decoder, if it has one."""
+    def scores(self, ids: Sequence[np.ndarray]) -> Scores: ...
 
 
 ModelT = TypeVar("ModelT", bound=Model)
@@ -73,8 +89,8 @@ class Predictor(Generic[ModelT, ScorerT]):
         self.windows = windows or model.windows
         self.has_callers_rule = threshold is not None or top_k is not None
         if self.has_callers_rule:
-            self.decision = dataclasses.replace(Decision.shared(threshold or 0.0, len(self.labels)), max_labels=top_k)
-        self.texts_cut = 0
+            self.decision = Decision((threshold or 0.0,) * len(self.labels), max_labels=top_k)
+        self.texts_cut, self._has_warned_of_short_list = 0, False
         self._load_scorer: Callable[[], ScorerT] | None = load_scorer
         self._loading = threading.Lock()
 
@@ -95,8 +111,13 @@ class Predictor(Generic[ModelT, ScorerT]):
         """The number of a text's tokens that the windows cover."""
         return self.scorer.text_windows.span(self.windows)
 
-    def predict(self, texts: Sequence[str]) -> Prediction:
-        """Answers for each text. One that is read in several windows gets each label's highest score."""
+    def predict(self, texts: Sequence[str], top_k: int | None = None) -> Prediction:
+        """Answers for each text: by the rule, or with its `top_k` best labels.
+
+        A text that is read in several windows gets each label's highest score.
+        """
+        if top_k is not None and not (isinstance(top_k, (int, np.integer)) and top_k >= 1):
+            raise UserError(f"top_k={top_k!r} is out of range: it must be a whole number of at least 1.")
         if not len(texts):
             return Prediction(*(np.zeros((0, len(self.labels)), dtype) for dtype in (np.float32, bool)))
         scorer = self.scorer
@@ -104,11 +125,16 @@ class Predictor(Generic[ModelT, ScorerT]):
         self.texts_cut += cut
         scorer.coverage.warn_once(texts)
         windows, starts = scorer.text_windows.cut_all(ids)
-        scores, decoded = scorer.scores(windows)
-        scores = np.maximum.reduceat(scores, starts)
-        return Prediction(
-            scores, self.decision(scores, None if decoded is None else np.maximum.reduceat(decoded, starts))
-        )
+        scores, decoded, shortlist = scorer.scores(windows).of_texts(starts)
+        if scores.shape[1] < min(top_k or self.decision.max_labels or self.decision.min_labels, len(self.labels)):
+            self._warn_of_short_list(scores.shape[1])
+        predicted = highest(scores, top_k) if top_k else self.decision(scores, decoded, shortlist)
+        return Prediction(scores, predicted, shortlist)
+
+    def _warn_of_short_list(self, size: int) -> None:
+        if not self._has_warned_of_short_list:
+            log.warning("The model shortlists %d labels for a text, so no text gets more.", size)
+        self._has_warned_of_short_list = True
 
     def warn_if_rule_does_not_fit(self) -> None:
         """Says when the model's thresholds were not fitted to the scores that they are about to decide on."""

@@ -43,10 +43,9 @@ class RunPredictor(Predictor[PublishedModel, "NetworkScorer"]):
 
     def explain(self, text: str) -> tuple[Explanation, bool]:
         """Explains the text's labels, best first, and says whether it has any. If not, its best label stands in."""
-        (scores,), (predicted,) = self.predict([text])
-        ranked = (-scores).argsort(kind="stable").tolist()
-        chosen = [label for label in ranked if predicted[label]]
-        return explain(self.scorer, text, chosen or ranked[:1], self.windows), bool(chosen)
+        prediction = self.predict([text])
+        chosen, best = prediction.chosen(0), int(prediction.labels[0, prediction.scores[0].argmax()])
+        return explain(self.scorer, text, chosen or [best], self.windows), bool(chosen)
 
     def warn_if_rule_does_not_fit(self) -> None:
         super().warn_if_rule_does_not_fit()

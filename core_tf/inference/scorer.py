@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import tensorflow as tf
@@ -11,9 +12,13 @@ from scipy.special import expit
 from core_tf.compute.devices import Compute
 from core_tf.compute.failures import explaining_failures
 from core_tf.inference.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, micro_batches
+from core_tf.inference.predictor import Scores
 from core_tf.models.head import Tensors
 from core_tf.models.network import Network
 from core_tf.nn.ops import fused_layer_norm
+
+if TYPE_CHECKING:
+    from core_tf.models.bert_shortlist import ShortlistNetwork
 
 
 class NetworkScorer:
@@ -25,11 +30,17 @@ class NetworkScorer:
         self.text_windows, self.max_length = network.sequence.text_windows, network.sequence.max_length
         self.vocabulary_size = network.encoder.config.vocab_size
         self._compute = compute
-        self._functions: dict[tuple[str, ...], Callable[[MicroBatch], Tensors]] = {}
+        self._functions: dict[tuple[str, ...], Callable[[MicroBatch, tf.Tensor], Tensors]] = {}
 
-    def scores(self, ids: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray | None]:
+    def add_blend(self, weights: Mapping[str, np.ndarray]) -> None:
+        """Gives the network a blend, in place of any that it has."""
+        with self._compute.building():
+            self.network.add_blend(weights)
+        self._functions.clear()
+
+    def scores(self, ids: Sequence[np.ndarray]) -> Scores:
         outputs = self.label_outputs(ids)
-        return expit(outputs["logits"]), outputs.get("decoded")
+        return Scores(expit(outputs["logits"]), outputs.get("decoded"), outputs.get("shortlist"))
 
     def logits(self, ids: Sequence[np.ndarray]) -> np.ndarray:
         return self.label_outputs(ids)["logits"] if len(ids) else np.zeros((0, len(self.labels)), np.float32)
@@ -37,21 +48,32 @@ class NetworkScorer:
     def label_outputs(
         self, ids: Sequence[np.ndarray], between: Callable[[], None] = lambda: None
     ) -> dict[str, np.ndarray]:
-        """Gives `logits`, and `decoded` if the model has a rule of its own, each `[rows, labels]`."""
-        return self.stacked(["logits", "decoded"] if self.network.kind.decodes else ["logits"], ids, between)
+        """Gives `logits`, and `decoded` or `shortlist` if the model has that. All have one shape."""
+        kind = self.network.kind
+        return self.stacked(["logits", *["decoded"] * kind.decodes, *["shortlist"] * kind.shortlists], ids, between)
+
+    def judge(self, ids: Sequence[np.ndarray], labels: Sequence[int]) -> dict[str, np.ndarray]:
+        """Gives the `logits` of those labels, `[rows, labels]`, and for a shortlist which sources `found` them."""
+        if not self.network.kind.shortlists:
+            return {"logits": self.logits(ids)[:, labels]}
+        return self.stacked(["logits", "found"], ids, labels=labels)
 
     def stacked(
-        self, names: Sequence[str], ids: Sequence[np.ndarray], between: Callable[[], None] = lambda: None
+        self,
+        names: Sequence[str],
+        ids: Sequence[np.ndarray],
+        between: Callable[[], None] = lambda: None,
+        labels: Sequence[int] = (),
     ) -> dict[str, np.ndarray]:
-        """Gives outputs that are equally wide for every row, `[rows, width]`, in the order of `ids`.
+        """Gives outputs that have one shape for every row, `[rows, ...]`, in the order of `ids`.
 
-        `between` is called after each micro-batch.
+        `between` is called after each micro-batch. `labels` are those that `judge` asks about.
         """
         results: dict[str, np.ndarray] = {}
-        for rows, outputs in self._batches(tuple(names), ids):
+        for rows, outputs in self._batches(tuple(names), ids, labels):
             for name, values in outputs.items():
                 if name not in results:
-                    results[name] = np.empty((len(ids), values.shape[1]), values.dtype)
+                    results[name] = np.empty((len(ids), *values.shape[1:]), values.dtype)
                 results[name][rows] = values
             between()
         return results
@@ -62,30 +84,36 @@ class NetworkScorer:
             yield from zip(rows, outputs[name])
 
     def _batches(
-        self, names: tuple[str, ...], ids: Sequence[np.ndarray]
+        self, names: tuple[str, ...], ids: Sequence[np.ndarray], labels: Sequence[int] = ()
     ) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
-        forward, network = self._forward(names), self.network
+        forward, network, asked = self._forward(names), self.network, tf.constant(labels, tf.int32)
 
         def run(batch: MicroBatch) -> tuple[np.ndarray, dict[str, np.ndarray]]:
             real = batch.rows != FILLER
-            return batch.rows[real], {name: values.numpy()[real] for name, values in forward(batch).items()}
+            return batch.rows[real], {name: values.numpy()[real] for name, values in forward(batch, asked).items()}
 
         batches = micro_batches(ids, range(len(ids)), network.sequence, self._compute, network.rows_at_once)
         with explaining_failures():
             yield from self._compute.map(run, batches)
 
-    def _forward(self, names: tuple[str, ...]) -> Callable[[MicroBatch], Tensors]:
+    def _forward(self, names: tuple[str, ...]) -> Callable[[MicroBatch, tf.Tensor], Tensors]:
         """Traces the graph that gives these outputs, once."""
 
-        def chosen(batch: MicroBatch) -> Tensors:
+        def chosen(batch: MicroBatch, labels: tf.Tensor) -> Tensors:
             with fused_layer_norm(not (self._compute.gpus or self._compute.xla)):
-                outputs = self.network(batch.text_ids, batch.lengths)
+                if "found" in names:
+                    for_each = tf.zeros_like(batch.lengths)[:, None] + labels
+                    outputs = cast("ShortlistNetwork", self.network).judge(batch.text_ids, batch.lengths, for_each)
+                else:
+                    outputs = self.network(batch.text_ids, batch.lengths)
             return {name: outputs[name] for name in names}
 
-        def forward(batch: MicroBatch) -> Tensors:
-            parts = self._compute.on_own_rows(chosen, batch)
+        def forward(batch: MicroBatch, labels: tf.Tensor) -> Tensors:
+            parts = self._compute.on_own_rows(chosen, batch, labels)
             return {name: self._compute.gather_rows(parts[name]) for name in names}
 
         if names not in self._functions:
-            self._functions[names] = tf.function(forward, autograph=False).get_concrete_function(MICRO_BATCH_SPEC)
+            self._functions[names] = tf.function(forward, autograph=False).get_concrete_function(
+                MICRO_BATCH_SPEC, tf.TensorSpec([None], tf.int32)
+            )
         return self._functions[names]

@@ -29,6 +29,7 @@ class Kind(NamedTuple):
     without: tuple[str, ...] = ()  # Flags of its family that it cannot use.
     first_stage: FirstStage | None = None
     learns_label_sets: bool = False  # It learns a row's labels together, so it cannot leave out an unjudged one.
+    shortlists: bool = False  # It scores only some labels for each text, so it suits any number of them.
 
     @property
     def is_pretrained(self) -> bool:
@@ -45,6 +46,8 @@ class Kind(NamedTuple):
         return self.family == "svm"
 
 
+SHORTLIST_MODEL = "bert_shortlist"
+SOURCES = ("encoder", "words", "names")  # Of a shortlist's candidates, in their order.
 _RECURRENT = ("hidden_size", "beam_size", "max_labels")
 _SGM = (*_RECURRENT, "recurrent_layers", "global_embedding")
 _POLICY = {"epochs": "policy_epochs", "learning_rate": "policy_rate", "clip_norm": "policy_clip_norm"}
@@ -56,6 +59,8 @@ _HEADS = {
     "bert": Kind("bert"),
     "bert_mean": Kind("bert"),
     "bert_peak": Kind("bert"),
+    # XLA needs fixed shapes, and a text's terms lead to any number of weights.
+    SHORTLIST_MODEL: Kind("bert", without=("xla",), shortlists=True),
 }
 BASELINES = {
     "bert_onelab": Kind("bert", ("negative_share",), label_tokens=True),

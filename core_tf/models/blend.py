@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
+import numpy as np
 import tensorflow as tf
 
 from core_tf.models.head import Tensors
+
+PREFIX = "words/"  # Of the names of a blend's weights.
 
 
 class TfidfBlend:
     """Adds each token's TF-IDF score to the logits. It knows rare words that a short fine-tuning never learns.
 
-    `training.finish.blend` fits it after the network. The kernel has `kernel_rows` rows, and `rows` holds each
-    token's, so that a vocabulary of 250,000 costs only what the training texts used of it. Without `kernel_rows`, as
-    in format version 1, each token has a row.
+    `training.finish.blend` fits it after the network. `rows` holds each token's row of the kernel, so that a
+    vocabulary of 250,000 costs only what the training texts used of it. In format version 1, each token has a row.
     """
 
-    def __init__(self, vocabulary_size: int, label_count: int, kernel_rows: int | None = None) -> None:
-        self.idf = tf.Variable(tf.zeros([vocabulary_size]), trainable=False)
-        self.kernel = tf.Variable(tf.zeros([kernel_rows or vocabulary_size, label_count]), trainable=False)
-        self.bias = tf.Variable(tf.zeros([label_count]), trainable=False)
-        self.network_factor = tf.Variable(1.0, trainable=False)
-        self.weights = {f"words/{name}": getattr(self, name) for name in ("idf", "kernel", "bias", "network_factor")}
-        self.rows = None
-        if kernel_rows:
-            self.rows = self.weights["words/rows"] = tf.Variable(tf.zeros([vocabulary_size], tf.int64), trainable=False)
+    def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
+        self.weights = blend_variables(weights)
+        self.idf, self.kernel, self.bias, self.network_factor = (
+            self.weights[PREFIX + name] for name in ("idf", "kernel", "bias", "network_factor")
+        )
+        self.rows = self.weights.get(PREFIX + "rows")
 
     def add_to(self, outputs: Tensors, text_ids: tf.Tensor, lengths: tf.Tensor) -> Tensors:
         """Blends a network's `outputs` for `text_ids`, `[batch, tokens]`."""
@@ -34,6 +35,11 @@ class TfidfBlend:
             after = tf.shape(outputs["shares"])[1] - tf.shape(text_ids)[1] - 1  # Position 0 is [CLS].
             blended["shares"] = outputs["shares"] * self.network_factor + tf.pad(shares, [[0, 0], [1, after], [0, 0]])
         return {**outputs, **blended}
+
+
+def blend_variables(weights: Mapping[str, np.ndarray]) -> dict[str, tf.Variable]:
+    """Makes a variable of each of a model's weights that belongs to its blend."""
+    return {name: tf.Variable(weights[name], trainable=False) for name in weights if name.startswith(PREFIX)}
 
 
 def tf_idf(text_ids: tf.Tensor, lengths: tf.Tensor, idf: tf.Variable) -> tf.Tensor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 
 import numpy as np
@@ -39,6 +39,7 @@ class Network:
 
     one_label_at_a_time = False
     rows_at_once = 256  # In scoring.
+    shortlist_size = 0  # If it has a shortlist, `logits` are those of the labels in the output `shortlist`.
 
     def __init__(self, encoder: Encoder, labels: Sequence[str], options: ModelOptions) -> None:
         self.encoder, self.labels, self.kind = encoder, tuple(labels), MODELS[options.model]
@@ -51,6 +52,7 @@ class Network:
             self.one_label_at_a_time,
             tokens_per_unit=_WORDS_FOR_A_BERT_TOKEN if self.kind.family == "word_level" else 1,
         )
+        self.encoded_tokens = self.sequence.max_text_tokens  # Of a text. A blend may read more.
         self._check_encoder(options)
         self.tokenizer = encoder.tokenizer
         inputs = self.sequence.symbolic()
@@ -60,12 +62,22 @@ class Network:
 
     def __call__(self, text_ids: tf.Tensor, lengths: tf.Tensor) -> Tensors:
         """Scores `text_ids`, `[batch, tokens]`, whose rows hold `lengths` tokens: the head's outputs, blended."""
-        outputs = self.outputs(text_ids, lengths)
-        return self.blend.add_to(outputs, text_ids, lengths) if self.blend else outputs
+        return self.blended(self.outputs(text_ids, lengths), text_ids, lengths)
 
     def outputs(self, text_ids: tf.Tensor, lengths: tf.Tensor) -> Tensors:
         """Gives the head's outputs, without the blend."""
-        return self.model(self.sequence.join(text_ids, lengths)._asdict(), training=False)
+        return self.model(self.sequence.join(*self.encoder_text(text_ids, lengths))._asdict(), training=False)
+
+    def encoder_text(self, text_ids: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Gives the part of the texts that the encoder reads."""
+        return text_ids, lengths
+
+    def blended(self, outputs: Tensors, text_ids: tf.Tensor, lengths: tf.Tensor) -> Tensors:
+        return self.blend.add_to(outputs, text_ids, lengths) if self.blend else outputs
+
+    def add_blend(self, weights: Mapping[str, np.ndarray]) -> None:
+        """Gives the network the blend whose arrays are among `weights`."""
+        self.blend = TfidfBlend(weights)
 
     def training_rows(self, targets: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Chooses the rows of a batch that a step trains on, and their targets as `row_losses` takes them."""

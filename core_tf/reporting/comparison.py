@@ -8,13 +8,16 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from core_tf.data.labels.label_set import listed
-from core_tf.data.labels.targets import Targets
+from core_tf.data.labels.targets import UNJUDGED, Targets
 from core_tf.errors import UserError
+from core_tf.evaluation.decision import Prediction
 from core_tf.evaluation.metrics import ENOUGH_ROWS, micro_f1, precision_recall_f1
+from core_tf.evaluation.pairs import as_matrix
 from core_tf.evaluation.significance import paired_bootstrap
-from core_tf.inference.held_out import Scored
+from core_tf.inference.held_out import Scored, predict_all
 from core_tf.inference.run_predictor import RunPredictor
 
 log = logging.getLogger(__name__)
@@ -28,7 +31,7 @@ def compare(scored: Scored, own: RunPredictor, other: RunPredictor, are_held_out
     trained on are then left out. Rows that the user chose all count, and those that neither run saw are also
     compared alone.
     """
-    examples, predicted, notes = scored.examples, scored.prediction.predicted, _differences_in_training(own, other)
+    examples, prediction, notes = scored.examples, scored.prediction, _differences_in_training(own, other)
     trained = other.run.trained_rows().among(examples)
     if not are_held_out:
         trained |= own.run.trained_rows().among(examples)
@@ -36,16 +39,17 @@ def compare(scored: Scored, own: RunPredictor, other: RunPredictor, are_held_out
         raise UserError(f"{other.run.path} trained on all of these rows. Give --data that neither run trained on.")
     elif trained.any():
         notes.append(f"The comparison leaves out {trained.sum():,} rows that the other run trained on.")
-        examples, predicted, trained = list(compress(examples, ~trained)), predicted[~trained], trained[~trained]
+        examples, prediction, trained = list(compress(examples, ~trained)), prediction.rows(~trained), trained[~trained]
 
     other_names = _renamed(other.labels, own.labels, own.run.manifest.label_map)
     labels = list(dict.fromkeys([*own.labels, *filter(None, other_names)]))
     if unshared := set(own.labels) ^ set(filter(None, other_names)):
         notes.append(f"Only one of the runs knows {listed(unshared)}. The other misses them wherever they are true.")
-    targets, other_predicted = Targets.of(examples, labels), other.predict([row.text for row in examples]).predicted
+    known, other_prediction = sparse.csr_array(Targets.of(examples, labels).matrix), predict_all(other, examples)
     other.warn_of_cut_texts()
-    truth, first = targets.truth, _in_columns(predicted, own.labels, labels) & targets.judged
-    second = _in_columns(other_predicted, other_names, labels) & targets.judged
+    truth, unjudged = known == 1, known == UNJUDGED
+    first = _in_columns(prediction, own.labels, labels) > unjudged
+    second = _in_columns(other_prediction, other_names, labels) > unjudged
     if note := other.row_uses.caveats(examples).get("fitted_rows_note"):
         notes.append(f"For the other run: {note}")
 
@@ -66,16 +70,19 @@ def compare(scored: Scored, own: RunPredictor, other: RunPredictor, are_held_out
 
 
 def moved_labels(
-    truth: np.ndarray, first: np.ndarray, second: np.ndarray, labels: Sequence[str]
+    truth: sparse.csr_array, first: sparse.csr_array, second: sparse.csr_array, labels: Sequence[str]
 ) -> list[dict[str, Any]]:
     """Lists the labels whose number of mistakes differs most. By F1, the labels of one row would lead."""
+    rows = truth.sum(axis=0)
     fewer_mistakes = (second != truth).sum(axis=0) - (first != truth).sum(axis=0)
-    own_f1, other_f1 = (precision_recall_f1(truth, predicted, axis=0)[2] for predicted in (first, second))
+    own_f1, other_f1 = (
+        precision_recall_f1((truth * given).sum(axis=0), given.sum(axis=0), rows)[2] for given in (first, second)
+    )
     order = np.lexsort((-np.abs(own_f1 - other_f1), -np.abs(fewer_mistakes)))[:_MOVED_LABELS]
     return [
         {
             "label": labels[index],
-            "rows": int(truth[:, index].sum()),
+            "rows": int(rows[index]),
             "own_f1": float(own_f1[index]),
             "f1": float(other_f1[index]),
             "difference": float(own_f1[index] - other_f1[index]),
@@ -86,10 +93,10 @@ def moved_labels(
     ]
 
 
-def _figures(truth: np.ndarray, first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
+def _figures(truth: sparse.csr_array, first: sparse.csr_array, second: sparse.csr_array) -> dict[str, Any]:
     difference = paired_bootstrap(truth, [first], [second])
     return {
-        "rows": len(truth),
+        "rows": truth.shape[0],
         "own_micro_f1": micro_f1(truth, first),
         "micro_f1": micro_f1(truth, second),
         "difference": float(difference.mean),
@@ -116,11 +123,8 @@ def _renamed(names: Sequence[str], own: Sequence[str], label_map: Mapping[str, s
     return [name if name in own else label_map.get(name, name) for name in names]
 
 
-def _in_columns(predicted: np.ndarray, names: Sequence[str | None], labels: Sequence[str]) -> np.ndarray:
-    """Rearranges `[rows, names]` as `[rows, labels]`. A name may come twice, and a label not at all."""
-    columns = {label: column for column, label in enumerate(labels)}
-    arranged = np.zeros((len(predicted), len(labels)), bool)
-    for name, chosen in zip(names, predicted.T):
-        if name:
-            arranged[:, columns[name]] |= chosen
-    return arranged
+def _in_columns(prediction: Prediction, names: Sequence[str | None], labels: Sequence[str]) -> sparse.csr_array:
+    """Marks the labels that were given, `[rows, labels]`. Of the model's `names`, one may come twice, or be None."""
+    column_of = {label: column for column, label in enumerate(labels)}
+    columns = np.array([column_of[name] if name else -1 for name in names])[prediction.labels]
+    return as_matrix(prediction.predicted & (columns >= 0), columns, len(labels))

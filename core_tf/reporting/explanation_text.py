@@ -35,6 +35,7 @@ def for_terminal(id: str | int, explanation: Explanation, chosen: bool, top_word
     for evidence in explanation.evidence:
         words = [f"{explanation.word(word)} {evidence.weights[word]:+.2f}" for word in evidence.top_words(top_words)]
         note = "" if chosen else " (the best label, but under its threshold)"
+        note += f" (found by: {', '.join(evidence.found_by)})" if evidence.found_by else ""
         lines.append(one_line(f"  {evidence.label} {evidence.score:.2f}{note}: {', '.join(words)}"))
         if colour:
             lines.append("    " + "".join(map(_coloured, shaded(explanation, evidence.weights))))
@@ -59,6 +60,7 @@ def for_json(id: str | int, explanation: Explanation, chosen: bool) -> dict[str,
                 "bias": evidence.bias,
                 "unattributed": evidence.unattributed,
                 "weights": evidence.weights.tolist(),
+                **({} if evidence.found_by is None else {"found_by": list(evidence.found_by)}),
             }
             for evidence in explanation.evidence
         },

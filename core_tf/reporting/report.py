@@ -6,16 +6,21 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import average_precision_score, precision_recall_curve
+from sklearn.metrics import precision_recall_curve
 
-from core_tf.evaluation.metrics import precision_recall_f1
+from core_tf.evaluation.metrics import label_counts, precision_recall_f1
+from core_tf.evaluation.pairs import Pairs
+from core_tf.evaluation.ranking import average_precisions
 from core_tf.inference.explanation import explain
 from core_tf.inference.held_out import Scored
 from core_tf.inference.run_predictor import RunPredictor
-from core_tf.reporting.pages import render
+from core_tf.reporting.pages import compact_json, render
 from core_tf.reporting.summary import summarise
+from core_tf.terminal import printable
 
 _MISTAKES, _CONFUSIONS, _CALIBRATION_BINS, _CURVE_POINTS = 12, 12, 10, 200
+_ROWS_SHOWN = 1000  # Of the table of labels, at a time. Its search and its sorting reach the others.
+_BYTES_FOR_OTHER_ROWS = 3_500_000
 
 
 class Series(NamedTuple):
@@ -27,8 +32,9 @@ class Series(NamedTuple):
 def report_page(predictor: RunPredictor, scored: Scored) -> str:
     """Renders the page for the model's answers on those rows."""
     run, labels, decision = predictor.run, predictor.labels, predictor.decision
-    truth, judged = scored.targets.truth, scored.targets.judged
-    scores, predicted = scored.prediction.scores, scored.prediction.predicted & judged
+    pairs, rows = scored.pairs, _label_rows(predictor, scored)
+    plotted = pairs.given(np.ones((len(pairs), pairs.scored), bool))
+    truth, scores = pairs.truth[plotted], pairs.scores[plotted]
     summary = summarise(scored, labels, decision, run.manifest)
     history = run.read_history() or [predictor.model.validation.to_json()]
 
@@ -42,29 +48,32 @@ def report_page(predictor: RunPredictor, scored: Scored) -> str:
         source=scored.source,
         is_out_of_fold=scored.is_out_of_fold,
         summary=summary,
-        labels=_label_rows(predictor, scored),
-        has_unjudged=bool(run.labels.unjudged_counts) or not judged.all(),
+        label_count=len(labels),
+        shown_labels=rows[:_ROWS_SHOWN],
+        other_labels=_that_fit(rows[_ROWS_SHOWN:]),
+        has_unjudged=_has_unjudged(predictor, scored),
         precision_recall=[
-            Series("all labels", precision_recall_points(truth[judged], scores[judged]), "line"),
+            Series("all labels", precision_recall_points(truth, scores, summary.get("shortlist_recall", 1)), "line"),
             Series("at the thresholds", [(summary["micro_recall"], summary["micro_precision"])]),
         ],
         calibration=[
-            Series("this model", calibration_points(truth[judged], scores[judged])),
+            Series("this model", calibration_points(truth, scores)),
             Series("ideal", [(0, 0), (1, 1)], "guide"),
         ],
         losses=[curve("training", "train_loss"), curve("validation", "val_loss")],
         validation_f1=[curve("validation", "val_micro_f1")],
-        confusions=confusions(truth, predicted, labels),
-        mistakes=_worst_mistakes(predictor, scored, truth),
+        confusions=confusions(pairs, scored.given, labels),
+        mistakes=_worst_mistakes(predictor, scored),
     )
 
 
-def precision_recall_points(truth: np.ndarray, scores: np.ndarray) -> list[tuple[float, float]]:
+def precision_recall_points(truth: np.ndarray, scores: np.ndarray, most_recall: float = 1) -> list[tuple[float, float]]:
+    """Traces the curve. `most_recall` is the share of all true pairs that are among these."""
     if not truth.any():
         return []
     precision, recall, _ = precision_recall_curve(truth.ravel(), scores.ravel())
     kept = np.unique(np.searchsorted(-recall, -np.linspace(0, 1, _CURVE_POINTS), side="right") - 1)
-    return list(zip(recall[kept].tolist(), precision[kept].tolist()))
+    return list(zip((recall[kept] * most_recall).tolist(), precision[kept].tolist()))
 
 
 def calibration_points(truth: np.ndarray, scores: np.ndarray) -> list[tuple[float, float]]:
@@ -72,55 +81,59 @@ def calibration_points(truth: np.ndarray, scores: np.ndarray) -> list[tuple[floa
     return [(float(scores[bins == bin].mean()), float(truth[bins == bin].mean())) for bin in np.unique(bins)]
 
 
-def confusions(truth: np.ndarray, predicted: np.ndarray, labels: Sequence[str]) -> list[tuple[str, str, int]]:
+def confusions(pairs: Pairs, given: np.ndarray, labels: Sequence[str]) -> list[tuple[str, str, int]]:
     """Counts pairs of a label that was missed and one that was wrongly given, on the same row."""
-    counts = (truth & ~predicted).T.astype(np.float32) @ (predicted & ~truth).astype(np.float32)
-    pairs = sorted(zip(*np.nonzero(counts)), key=lambda pair: -counts[pair])[:_CONFUSIONS]
-    return [(labels[missed], labels[given], int(counts[missed, given])) for missed, given in pairs]
+    missed, wrong = (pairs.as_matrix(marks).astype(int) for marks in (pairs.truth & ~given, given & ~pairs.truth))
+    counts = (missed.T @ wrong).tocoo()
+    commonest = np.lexsort((counts.col, counts.row, -counts.data))[:_CONFUSIONS]
+    return [(labels[counts.row[each]], labels[counts.col[each]], int(counts.data[each])) for each in commonest]
 
 
-def _label_rows(predictor: RunPredictor, scored: Scored) -> list[dict[str, Any]]:
-    truth, judged, trained = scored.targets.truth, scored.targets.judged, predictor.run.labels
-    scores, predicted = scored.prediction.scores, scored.prediction.predicted & judged
-    precision, recall, f1 = precision_recall_f1(truth, predicted, axis=0)
-
-    def average_precision(label: int) -> float:
-        rows = judged[:, label]
-        return average_precision_score(truth[rows, label], scores[rows, label]) if truth[:, label].any() else 0
-
-    return [
-        {
-            "name": name,
-            "counts": [count, truth[:, index].sum(), predicted[:, index].sum()],
-            "unjudged": [trained.unjudged_counts.get(name, 0), (~judged[:, index]).sum()],
-            "shares": [predictor.decision.thresholds[index], precision[index], recall[index]],
-            "f1": f1[index],
-            "average_precision": average_precision(index),
-        }
-        for index, (name, count) in enumerate(zip(predictor.labels, trained.counts.values()))
-    ]
+def _has_unjudged(predictor: RunPredictor, scored: Scored) -> bool:
+    return bool(predictor.run.manifest.unjudged_counts or scored.targets.row_sizes().min() < len(predictor.labels))
 
 
-def _worst_mistakes(predictor: RunPredictor, scored: Scored, truth: np.ndarray) -> list[dict[str, Any]]:
+def _label_rows(predictor: RunPredictor, scored: Scored) -> list[list[Any]]:
+    """Gives the cells of the table of labels. In a long table, the labels that these rows concern come first."""
+    trained, (hits, given, wanted) = predictor.run.labels, label_counts(scored.pairs, scored.given)
+    shares = predictor.decision.thresholds, *precision_recall_f1(hits, given, wanted), average_precisions(scored.pairs)
+    columns = [list(trained.counts.values()), wanted.tolist(), given.tolist()]
+    columns += [[round(share, 3) or 0 for share in np.asarray(column).tolist()] for column in shares]  # 0.0 is longer.
+    if _has_unjudged(predictor, scored):
+        columns.append([trained.unjudged_counts.get(name, 0) for name in predictor.labels])
+        columns.append((len(scored.targets) - scored.targets.counts()[1]).tolist())
+    rows = list(map(list, zip(predictor.labels, *columns)))
+    return rows if len(rows) <= _ROWS_SHOWN else [rows[row] for row in np.argsort(wanted + given == 0, kind="stable")]
+
+
+def _that_fit(rows: list[list[Any]]) -> list[list[Any]]:
+    """Keeps the first rows that the page has room for."""
+    sizes = np.cumsum([len(printable(compact_json(row)).encode()) + 1 for row in rows])
+    return rows[: np.searchsorted(sizes, _BYTES_FOR_OTHER_ROWS)]
+
+
+def _worst_mistakes(predictor: RunPredictor, scored: Scored) -> list[dict[str, Any]]:
     """Picks the surest wrong labels and the surest misses; by error alone, the misses would crowd the rest out.
 
     A mistake out of fold has no explanation: the fit that made it is gone, and the model has learnt that row.
     """
-    examples, (scores, predicted) = scored.examples, scored.prediction
+    examples, pairs, given = scored.examples, scored.pairs, scored.given
+    truth, scores = pairs.truth, pairs.scores
     mistakes: dict[int, dict[str, Any]] = {}
-    for quota, wrong in ((_MISTAKES // 2, predicted & ~truth & scored.targets.judged), (_MISTAKES, truth & ~predicted)):
+    for quota, wrong in ((_MISTAKES // 2, given & ~truth), (_MISTAKES, truth & ~given)):
         errors = np.where(wrong, np.abs(truth - scores), -1)
         for row in np.argsort(-errors.max(axis=1), kind="stable"):
-            label = int(errors[row].argmax())
-            if len(mistakes) == quota or not wrong[row, label]:
+            place = errors[row].argmax()
+            label = int(pairs.labels[row, place])
+            if len(mistakes) == quota or not wrong[row, place]:
                 break
             if row not in mistakes:
                 mistakes[row] = {
                     "example": examples[row],
-                    "was_missed": bool(truth[row, label]),
-                    "given": [predictor.labels[index] for index in np.flatnonzero(predicted[row])],
+                    "was_missed": bool(truth[row, place]),
+                    "given": [predictor.labels[index] for index in scored.prediction.chosen(row)],
                     "label": predictor.labels[label],
-                    "score": float(scores[row, label]),
+                    "score": float(scores[row, place]),
                     "explanation": None
                     if scored.is_out_of_fold
                     else explain(predictor.scorer, examples[row].text, [label], predictor.windows),

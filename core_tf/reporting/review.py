@@ -8,7 +8,6 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from core_tf.data.examples import Example
 from core_tf.data.labels.label_set import count_labels, listed, relabel
@@ -16,10 +15,12 @@ from core_tf.data.labels.targets import Targets
 from core_tf.data.splitting.splits import text_key
 from core_tf.errors import UserError
 from core_tf.evaluation import row_ranking
+from core_tf.evaluation.decision import Prediction
 from core_tf.evaluation.metrics import micro_f1
-from core_tf.inference.predictor import Prediction
+from core_tf.evaluation.pairs import Pairs
+from core_tf.inference.held_out import predict_all
 from core_tf.inference.run_predictor import RunPredictor
-from core_tf.inference.streaming import chunks
+from core_tf.models import MODELS
 from core_tf.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,7 @@ def rows_to_review(
         (likely_mistakes(predictor, tagged, count) if tagged else [], len(tagged)),
         (worth_tagging(predictor, untagged, count) if untagged else [], len(untagged)),
     ]
+    predictor.warn_of_cut_texts()
     turns = [((rank + 0.5) / size, row) for queue, size in queues for rank, row in enumerate(queue)]
     chosen = [row for _, row in sorted(turns, key=lambda turn: turn[0])[:count]]
     to_check = sum(_is_tagged(row.example) for row in chosen)
@@ -58,10 +60,10 @@ def rows_to_review(
 
 def worth_tagging(predictor: RunPredictor, examples: Sequence[Example], count: int) -> list[Suggestion]:
     """Chooses the untagged rows that would teach most, with the model's labels for them."""
-    scores, predicted = _predict(predictor, examples)
+    prediction = predict_all(predictor, examples)
     return [
-        Suggestion(examples[row], _best_first(predictor.labels, scores[row], predicted[row]))
-        for row in row_ranking.most_informative([example.text for example in examples], scores, count)
+        Suggestion(examples[row], tuple(predictor.labels[label] for label in prediction.chosen(row)))
+        for row in row_ranking.most_informative([example.text for example in examples], prediction, count)
     ]
 
 
@@ -73,13 +75,15 @@ def likely_mistakes(predictor: RunPredictor, examples: Sequence[Example], count:
     if unknown := count_labels(mapped).keys() - set(predictor.labels):
         log.warning("The model does not know %s, so only the file's other rows judge them.", listed(unknown))
     labels = [*predictor.labels, *sorted(unknown)]
-    targets = Targets.of(mapped, labels)
-    logits = _unbiased_logits(predictor, examples, targets.truth, targets.judged)
-    suggested = row_ranking.corrected(logits, targets.truth, targets.judged)
+    pairs, logits = _unbiased_logits(predictor, examples, Targets.of(mapped, labels))
+    suggested = Prediction(logits, row_ranking.corrected(logits, pairs.truth, pairs.judged), pairs.labels)
     chosen: dict[int, Suggestion] = {}
-    for row in np.argsort(-row_ranking.suspicion(logits, targets.truth), kind="stable"):
+    for row in np.argsort(-row_ranking.suspicion(logits, pairs.truth), kind="stable"):
         example = examples[row]
-        names = *_best_first(labels, logits[row], suggested[row]), *(name for name in example.labels if name in dropped)
+        names = (
+            *(labels[label] for label in suggested.chosen(row)),
+            *(name for name in example.labels if name in dropped),
+        )
         chosen.setdefault(text_key(example.text), Suggestion(example, names))
         if len(chosen) == count:
             break
@@ -87,14 +91,16 @@ def likely_mistakes(predictor: RunPredictor, examples: Sequence[Example], count:
 
 
 def _unbiased_logits(
-    predictor: RunPredictor, examples: Sequence[Example], given: np.ndarray, judged: np.ndarray
-) -> np.ndarray:
+    predictor: RunPredictor, examples: Sequence[Example], targets: Targets
+) -> tuple[Pairs, np.ndarray]:
     """Scores rows without their own labels. The network has a say only on the pairs that it did not train on."""
-    logits = row_ranking.leave_one_out_logits([example.text for example in examples], given, judged)
-    known, trained = len(predictor.labels), predictor.run.trained_rows()
+    trained = predictor.run.trained_rows()
     if not trained.is_complete:
         log.info("This run, or one behind it, kept no record of its training rows, so all rows count as trained on.")
     seen = trained.among(examples) | (not trained.is_complete)
+    pairs = _network_pairs(predictor, examples, targets, asked=~seen | (targets.row_sizes() < targets.label_count))
+    given, judged, is_known = pairs.truth, pairs.judged, pairs.labels < len(predictor.labels)
+    logits, is_alone = row_ranking.leave_one_out_logits([example.text for example in examples], pairs)
     if seen.any():
         agreement = micro_f1(given[seen], (logits[seen] > 0) & judged[seen])
         is_weak = agreement < _WEAK_MICRO_F1
@@ -104,17 +110,25 @@ def _unbiased_logits(
             "Its micro-F1 on them is %.2f%s.",
             *(seen.sum(), agreement, ", so expect many false alarms" * is_weak),
         )
-        is_only_example = seen[:, None] & given[:, :known] & (given[:, :known].sum(axis=0) == 1)
-        logits[:, :known][is_only_example] = 0  # No other row can speak for that label, or against it.
-    scores, unjudged = np.zeros((len(examples), known)), ~judged[:, :known]
-    if (asked := ~seen | unjudged.any(axis=1)).any():
-        scores[asked] = _predict(predictor, list(compress(examples, asked))).scores
+        logits[seen[:, None] & is_alone & is_known] = 0  # No other row can speak for that label, or against it.
+    scores = pairs.scores
+    if pairs.scored < scores.shape[1]:  # A label that is off the shortlist is as unlikely as the last one on it.
+        scores = np.maximum(scores, scores[:, : pairs.scored].min(axis=1, keepdims=True))
     # Either may miss an unjudged label: the file may have no row of it, and the run may have taken it for a no.
-    either = np.maximum(row_ranking.as_logits(scores), np.where(given.any(axis=0), logits, -np.inf)[:, :known])
-    new = np.ix_(~seen, range(known))
-    logits[new] = row_ranking.combined_logits(scores[new], logits[new], given[new], judged[new])
-    logits[:, :known][unjudged] = either[unjudged]
-    return logits
+    either = np.maximum(row_ranking.as_logits(scores), np.where(pairs.by_label(given)[pairs.labels], logits, -np.inf))
+    combined = row_ranking.combined_logits(scores[~seen], logits[~seen], given[~seen], (judged & is_known)[~seen])
+    logits[~seen] = np.where(is_known[~seen], combined, logits[~seen])
+    return pairs, np.where(pairs.is_padding, -np.inf, np.where(~judged & is_known, either, logits))
+
+
+def _network_pairs(predictor: RunPredictor, examples: Sequence[Example], targets: Targets, asked: np.ndarray) -> Pairs:
+    """Gives the pairs to judge, with the network's scores of the `asked` rows. A shortlist is asked about every row."""
+    if MODELS[predictor.run.settings.model.model].shortlists:
+        scores, _, shortlist = predict_all(predictor, examples)
+        return Pairs.of(targets, scores, shortlist)
+    scores = np.zeros((len(examples), targets.label_count))
+    scores[asked, : len(predictor.labels)] = predict_all(predictor, list(compress(examples, asked))).scores
+    return Pairs.of(targets, scores)
 
 
 def _is_tagged(example: Example) -> bool:
@@ -143,17 +157,3 @@ def _distinct(examples: Sequence[Example]) -> list[Example]:
     for example in examples:
         first.setdefault((text_key(example.text), frozenset(example.labels), frozenset(example.unjudged)), example)
     return list(first.values())
-
-
-def _predict(predictor: RunPredictor, examples: Sequence[Example]) -> Prediction:
-    parts = []
-    with tqdm(total=len(examples), unit="text", delay=5, mininterval=2, disable=None) as progress:
-        for chunk in chunks(iter(examples)):
-            parts.append(predictor.predict([example.text for example in chunk]))
-            progress.update(len(chunk))
-    predictor.warn_of_cut_texts()
-    return Prediction(*map(np.concatenate, zip(*parts)))
-
-
-def _best_first(labels: Sequence[str], scores: np.ndarray, chosen: np.ndarray) -> tuple[str, ...]:
-    return tuple(labels[index] for index in sorted(np.flatnonzero(chosen), key=lambda index: -scores[index]))

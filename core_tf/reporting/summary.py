@@ -3,43 +3,50 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from core_tf.data.labels.label_set import count_labels, listed
+from core_tf.data.labels.targets import Targets
 from core_tf.evaluation.decision import Decision
 from core_tf.evaluation.metrics import (
     ENOUGH_ROWS,
     decision_metrics,
     frequent_labels,
+    label_counts,
     micro_f1,
     precision_recall_f1,
-    ranking_metrics,
 )
+from core_tf.evaluation.ranking import best_pairs, ranking_metrics, top_k_metrics
 from core_tf.evaluation.significance import micro_f1_interval
 from core_tf.inference.held_out import Scored
 from core_tf.runs.folder import Manifest
 
 log = logging.getLogger(__name__)
-UNKNOWN_LABELS_RULE = "Labels that the model does not know are left out of every metric; their rows still count."
+_MOST_NAMES = 20  # In one list.
+_BANDS = (0, 1, 11, 101, 1001)  # The fewest training rows of the labels in each band of frequency.
 
 
 def summarise(
     scored: Scored, labels: Sequence[str], decision: Decision, manifest: Manifest | None = None
 ) -> dict[str, Any]:
     """Computes what `evaluate` prints, and warns of whatever makes those figures mislead."""
-    examples, (scores, predicted) = scored.examples, scored.prediction
-    truth, judged = scored.targets.truth, scored.targets.judged
-    empty = float((~predicted.any(axis=1)).mean())
+    examples, pairs, given, known = scored.examples, scored.pairs, scored.given, set(labels)
+    empty = float((~scored.prediction.predicted.any(axis=1)).mean())
+    lacking = np.array([len(set(example.labels) - known) for example in examples])
     threshold = decision.thresholds[0] if len(set(decision.thresholds)) == 1 else "per label"
     summary: dict[str, Any] = {
         "rows": len(examples),
-        **decision_metrics(truth, predicted, judged),
-        **ranking_metrics(truth, scores, judged),
-        "micro_f1_interval": list(micro_f1_interval(truth, predicted & judged)),
-        "baseline": _baseline(truth, judged, labels, manifest),
+        **decision_metrics(pairs, given),
+        **ranking_metrics(pairs),
+        **top_k_metrics(pairs, lacking),
+        "micro_f1_all_labels": micro_f1(pairs.truth, given, lacking.sum()),
+        "micro_f1_interval": list(micro_f1_interval(pairs.truth, given)),
+        "baseline": _baseline(scored.targets, labels, manifest),
+        **({"by_frequency": _by_frequency(scored, manifest.label_counts)} if manifest else {}),
         "threshold": "the model's own rule" if decision.by_decoder else threshold,
         "min_labels": decision.min_labels,
         "empty_predictions": empty,
@@ -49,9 +56,12 @@ def summarise(
         note = f"With fewer than {ENOUGH_ROWS} rows, the score is less sure than its interval says."
         log.info("%s", note)
         summary.update(micro_f1_interval_note=note)
-    occurs = truth.any(axis=0)
-    if occurs.any() and (absent := (~occurs & judged.any(axis=0)).sum()):
-        among_present = float(precision_recall_f1(truth, predicted & judged, axis=0)[2][occurs].mean())
+    if pairs.scored < len(labels):
+        summary["shortlist_recall"] = float(pairs.truth[:, : pairs.scored].sum() / max(pairs.truth.sum(), 1))
+    true_rows, judged_rows = scored.targets.counts()
+    occurs = true_rows > 0
+    if occurs.any() and (absent := (~occurs & (judged_rows > 0)).sum()):
+        among_present = float(precision_recall_f1(*label_counts(pairs, given))[2][occurs].mean())
         note = (
             f"{absent} of the model's {len(labels)} labels are on none of these rows, and count as 0 in the "
             f"paper's macro-F1. Over the other {occurs.sum()} it is {among_present:.3f}."
@@ -66,33 +76,63 @@ def summarise(
         note += " It is decided by a rule that was fitted without it." * ("cross_fitted" in scored.caveats)
         log.info("%s", note)
         summary.update(out_of_fold_note=note)
-    if unjudged := {name: int(count) for name, count in zip(labels, (~judged).sum(axis=0)) if count}:
+    if unjudged := {name: int(count) for name, count in zip(labels, len(examples) - judged_rows) if count}:
         note = f"{sum(unjudged.values()):,} pairs of a row and a label are unjudged, and count in no metric."
         log.info("%s", note)
-        summary.update(unjudged_counts=unjudged, unjudged_note=note)
+        summary.update(unjudged_counts=_commonest(unjudged), unjudged_label_count=len(unjudged), unjudged_note=note)
     if empty > 0.2 + np.mean([not example.labels for example in examples]):
         log.warning("%.0f%% of the rows get no label. `core-tf tune` fits a threshold to the scores.", 100 * empty)
-    if unknown := {name: count for name, count in count_labels(examples).items() if name not in labels}:
-        log.warning("%s In this data: %s.", UNKNOWN_LABELS_RULE, listed(unknown))
-        summary.update(unknown_labels=unknown, unknown_labels_note=UNKNOWN_LABELS_RULE)
+    unknown = {name: count for name, count in count_labels(examples).items() if name not in known}
+    summary.update(unknown_label_count=len(unknown), unknown_pairs=int(lacking.sum()))
+    if unknown:
+        note = (
+            f"The model does not know {len(unknown):,} of these rows' labels, which make {lacking.sum():,} of the "
+            f"{lacking.sum() + pairs.truth.sum():,} true pairs. They count as missed in the metrics of the best five, "
+            f"and in micro_f1_all_labels, which is {summary['micro_f1_all_labels']:.3f}. They are left out "
+            "of every other metric; their rows still count."
+        )
+        log.warning("%s In this data: %s.", note, listed(unknown))
+        summary.update(unknown_labels=_commonest(unknown), unknown_labels_note=note)
     return summary
 
 
-def _baseline(
-    truth: np.ndarray, judged: np.ndarray, labels: Sequence[str], manifest: Manifest | None
-) -> dict[str, Any]:
+def _commonest(counts: Mapping[str, int]) -> dict[str, int]:
+    return dict(Counter(counts).most_common(_MOST_NAMES))
+
+
+def _by_frequency(scored: Scored, training_rows: Sequence[int]) -> list[dict[str, Any]]:
+    """Scores the labels in bands, by their number of training rows. Each figure is over all of a band's pairs."""
+    pairs, band_of = scored.pairs, np.digitize(training_rows, _BANDS) - 1
+    in_best_five = pairs.by_label(best_pairs(pairs, 5) & pairs.truth)
+    counts, bands = np.array([*label_counts(pairs, scored.given), in_best_five]), []
+    for band in np.unique(band_of):
+        hits, given, wanted, found = counts[:, band_of == band].sum(axis=1)
+        figures = *precision_recall_f1(hits, given, wanted), found / max(wanted, 1)
+        least = _BANDS[band]
+        span = f"{least} or more" if least == _BANDS[-1] else f"{least} to {_BANDS[band + 1] - 1}" if least else "0"
+        bands.append(
+            {
+                "training_rows": span,
+                "labels": int((band_of == band).sum()),
+                "true_pairs": int(wanted),
+                **dict(zip(("precision", "recall", "f1", "recall_at_5"), map(float, figures))),
+            }
+        )
+    return bands
+
+
+def _baseline(targets: Targets, labels: Sequence[str], manifest: Manifest | None) -> dict[str, Any]:
     """Scores giving every row the most frequent labels: those of training, or of these rows if it had none."""
+    true, judged = targets.counts()
     if manifest and any(manifest.label_counts):
         source, rows = "the training rows", manifest.data["train"]["rows"]
         judged_rows = [max(rows - manifest.unjudged_counts.get(name, 0), 1) for name in manifest.labels]
         chosen = frequent_labels(np.multiply(manifest.label_counts, rows) / judged_rows, rows)
     else:
-        source, shares = "these rows", truth.sum(axis=0) / np.maximum(judged.sum(axis=0), 1)
-        chosen = frequent_labels(shares * len(truth), len(truth))
-    predicted = np.zeros_like(truth)
-    predicted[:, chosen] = True
+        source, chosen = "these rows", frequent_labels(true / np.maximum(judged, 1) * len(targets), len(targets))
     return {
         "method": f"every row gets the most frequent labels of {source}",
-        "labels": [labels[index] for index in chosen],
-        "micro_f1": micro_f1(truth, predicted & judged),
+        "labels": [labels[index] for index in chosen[:_MOST_NAMES]],
+        "label_count": len(chosen),
+        "micro_f1": float(precision_recall_f1(true[chosen].sum(), judged[chosen].sum(), true.sum())[2]),
     }

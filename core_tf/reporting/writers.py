@@ -14,14 +14,15 @@ from typing import Any
 
 import numpy as np
 
+from core_tf import limits
 from core_tf.data.examples import Example
+from core_tf.evaluation.decision import Prediction
 from core_tf.files import text_output
 from core_tf.reporting import sheets
 from core_tf.terminal import printable
 
 _DECIMALS = 8
-# Takes examples, and their scores and predicted labels as `[rows, labels]`.
-WriteAnswers = Callable[[Sequence[Example], np.ndarray, np.ndarray], None]
+WriteAnswers = Callable[[Sequence[Example], Prediction], None]
 
 
 @dataclass(frozen=True)
@@ -36,35 +37,46 @@ class Layout:
     def header(self) -> list[str]:
         """The names of a table's columns."""
         own = ["id", "text"] if self.kept is None else list(self.kept)
-        scores = {"all": [f"score: {label}" for label in self.labels], "predicted": ["scores"], "none": []}
+        every = ["shortlist", "scores"] if self._has_too_many else [f"score: {label}" for label in self.labels]
+        scores = {"all": every, "predicted": ["scores"], "none": []}
         return own + _answer_names(["labels", *scores[self.scores]], own)
 
     def own_cells(self, example: Example) -> Sequence[Any]:
         """The cells that a table takes from the input."""
         return (example.id, example.text) if self.kept is None else example.cells
 
-    def row(self, example: Example, scores: np.ndarray, predicted: np.ndarray) -> list[Any]:
-        """One row of a table. `scores` and `predicted` are `[labels]`."""
-        best = _best_first(scores, predicted)
-        names = [self.labels[index] for index in best]
-        row = [*self.own_cells(example), names if self._needs_lists else "|".join(names)]
+    def row(self, example: Example, answer: Prediction) -> list[Any]:
+        """One row of a table, from the prediction for that one text."""
+        chosen, scores = self._answer(answer)
+        row = [*self.own_cells(example), self._cell(chosen)]
+        if self.scores == "all" and not self._has_too_many:
+            return row + list(map(sheets.Score, scores.values()))
         if self.scores == "all":
-            row += map(sheets.Score, _rounded(scores))
-        elif self.scores == "predicted":
-            row.append("|".join(f"{score:.{_DECIMALS}f}" for score in scores[best].tolist()))
-        return row
+            row.append(self._cell(list(scores)))
+        return row + ["|".join(f"{score:.{_DECIMALS}f}" for score in scores.values())] * (self.scores != "none")
 
-    def record(self, example: Example, scores: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
-        """One object of JSON Lines. `scores` and `predicted` are `[labels]`."""
-        best = _best_first(scores, predicted)
-        names = [self.labels[index] for index in best]
+    def record(self, example: Example, answer: Prediction) -> dict[str, Any]:
+        """One object of JSON Lines, from the prediction for that one text."""
         values = [example.id] if self.kept is None else list(map(_json_value, example.cells))
-        values.append(names)
-        if self.scores == "all":
-            values.append(dict(zip(self.labels, _rounded(scores))))
-        elif self.scores == "predicted":
-            values.append(dict(zip(names, _rounded(scores[best]))))
-        return dict(zip(self._keys, values))
+        chosen, scores = self._answer(answer)
+        return dict(zip(self._keys, [*values, chosen, *[scores] * (self.scores != "none")]))
+
+    def _answer(self, answer: Prediction) -> tuple[list[str], dict[str, float]]:
+        """Gives a text's labels, best first, and the scores that are to be written."""
+        chosen = [self.labels[label] for label in answer.chosen(0)]
+        if self.scores != "all":
+            return chosen, dict(zip(chosen, _rounded(np.sort(answer.scores[answer.predicted])[::-1])))
+        if self._has_too_many:
+            return chosen, dict(zip((self.labels[label] for label in answer.labels[0]), _rounded(answer.scores[0])))
+        return chosen, dict(zip(self.labels, _rounded(answer.for_all_labels(len(self.labels)).scores[0])))
+
+    def _cell(self, names: list[str]) -> Any:
+        return names if self._needs_lists else "|".join(names)
+
+    @property
+    def _has_too_many(self) -> bool:
+        """Whether "all" scores are only those of the shortlist."""
+        return len(self.labels) > limits.LABELS_ALL_SCORED
 
     @cached_property
     def _keys(self) -> list[str]:
@@ -86,15 +98,15 @@ def answer_writer(path: Path | None, output_format: str, layout: Layout) -> Iter
     if output_format == "jsonl":
         with text_output(path) as file:
 
-            def write(examples: Sequence[Example], scores: np.ndarray, predicted: np.ndarray) -> None:
-                for record in map(layout.record, examples, scores, predicted):
+            def write(examples: Sequence[Example], prediction: Prediction) -> None:
+                for record in map(layout.record, examples, _each_row(prediction)):
                     print(printable(json.dumps(record, ensure_ascii=False, default=str)), file=file)
                 file.flush()
 
             yield write
     else:
         with sheets.sheet_writer(path, output_format, layout.header) as write_rows:
-            yield lambda examples, scores, predicted: write_rows(map(layout.row, examples, scores, predicted))
+            yield lambda examples, prediction: write_rows(map(layout.row, examples, _each_row(prediction)))
 
 
 def _answer_names(names: list[str], own: Sequence[str]) -> list[str]:
@@ -110,8 +122,8 @@ def _answer_names(names: list[str], own: Sequence[str]) -> list[str]:
     return list(map(free, names))
 
 
-def _best_first(scores: np.ndarray, predicted: np.ndarray) -> list[int]:
-    return sorted(np.flatnonzero(predicted), key=lambda index: -scores[index])
+def _each_row(prediction: Prediction) -> Iterator[Prediction]:
+    return (prediction.rows(slice(row, row + 1)) for row in range(len(prediction.scores)))
 
 
 def _rounded(scores: np.ndarray) -> list[float]:

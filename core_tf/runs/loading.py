@@ -6,7 +6,6 @@ from core_tf.compute.devices import Compute
 from core_tf.encoders.encoder import Encoder
 from core_tf.encoders.loading import load_saved_encoder
 from core_tf.errors import UserError
-from core_tf.models.blend import TfidfBlend
 from core_tf.models.network import Network, build_network
 from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
@@ -20,8 +19,8 @@ def load_network(run: RunFolder, stored: StoredModel, compute: Compute) -> Netwo
         if encoder.hub_folder and compute.precision != "float32":
             raise UserError("This run keeps a Hub graph, which is float32. Leave out --precision.")
         network = build_network(encoder, stored.model.labels, run.settings.model)
-        if blend := stored.model.validation.blend:
-            network.blend = TfidfBlend(encoder.config.vocab_size, len(network.labels), blend.kernel_rows)
+        if stored.model.validation.blend:
+            network.add_blend(stored.weights)
     stored.weights.assign_to(network.stored_weights)
     return network
 

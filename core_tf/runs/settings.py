@@ -93,6 +93,21 @@ class FewRowsOptions(Options):
 
 
 @dataclass(frozen=True)
+class ManyLabelsOptions(Options):
+    """Many labels (with a shortlist, each --many_labels_NAME takes the place of --NAME, unless you give that flag)"""
+
+    many_labels: int | None = option(
+        None, "With more labels, --model is bert_shortlist. If the rows are few, that takes over 10,000.", at_least=1
+    )
+    many_labels_label_words: bool = option(True, "Whether a shortlist gets --label_words.")
+    many_labels_freeze_word_table: bool | None = option(None, "Whether a shortlist gets --freeze_word_table.")
+    many_labels_max_length: int | None = option(None, "The --max_length for a shortlist's encoder.", at_least=4)
+    many_labels_max_steps: int | None = option(None, "The --max_steps for a shortlist; --epochs lifts it.", at_least=1)
+    many_labels_min_steps: int | None = option(None, "The --min_steps for a shortlist.", at_least=0)
+    many_labels_learning_rate: float | None = option(None, "The --learning_rate for a shortlist.", above=0)
+
+
+@dataclass(frozen=True)
 class Settings:
     """All the flags of a run, in their groups."""
 

@@ -16,6 +16,7 @@ from core_tf.errors import UserError
 from core_tf.evaluation.decision import Decision
 from core_tf.evaluation.metrics import cross_entropies, micro_f1
 from core_tf.evaluation.one_standard_error import one_standard_error_rule
+from core_tf.evaluation.pairs import Pairs
 from core_tf.evaluation.thresholds import ThresholdOptions, fit_decision
 from core_tf.runs import tensors
 from core_tf.runs.settings import TrainingOptions
@@ -55,8 +56,10 @@ class OutOfFoldRecord:
 
 @dataclass(frozen=True)
 class BlendRecord:
-    network_factor: float
-    words_factor: float
+    """What finishing mixed into a model. A shortlist's sources have a small network in place of the two factors."""
+
+    network_factor: float | None
+    words_factor: float | None
     val_micro_f1: float  # With the blend.
     kernel_rows: int | None = None  # Format version 1 had a row for each token.
 
@@ -79,14 +82,17 @@ class Validation:
 
     @classmethod
     def of(cls, outputs: Mapping[str, np.ndarray], targets: Targets, options: TrainingOptions) -> Validation:
-        """Scores validation rows. `outputs` holds `logits`, and `decoded` if the model has a rule of its own."""
-        truth, judged, scores = targets.truth, targets.judged, expit(outputs["logits"])
+        """Scores validation rows. `outputs` holds `logits`, and `decoded` or `shortlist` if the model has that."""
+        pairs = Pairs.of(targets, expit(outputs["logits"]), outputs.get("shortlist"))
         rule = Decision.shared(0.5, targets.label_count, by_decoder="decoded" in outputs)
         if options.fit_threshold:
-            rule = fit_training_rule(targets, scores, options)
+            rule = fit_training_rule(pairs, options)
+        given = pairs.given(outputs["decoded"]) if rule.by_decoder else pairs.given_by(rule)
+        # A true label that is off the shortlist costs as much as the last one on it would.
+        logits = np.pad(outputs["logits"], [(0, 0), (0, given.shape[1] - pairs.scored)], "minimum")
         return cls(
-            val_loss=float(cross_entropies(truth, outputs["logits"], judged).mean()),
-            val_micro_f1=micro_f1(truth, rule(scores, outputs.get("decoded")) & judged),
+            val_loss=float(cross_entropies(pairs.truth, logits, pairs.judged).mean()),
+            val_micro_f1=micro_f1(pairs.truth, given),
             threshold=rule.thresholds[0],
             min_labels=rule.min_labels,
             by_decoder=rule.by_decoder,
@@ -109,11 +115,9 @@ class Validation:
         return cls(**{name: parts[name](**value) if name in parts else value for name, value in values.items()})
 
 
-def fit_training_rule(targets: Targets, scores: np.ndarray, options: TrainingOptions) -> Decision:
+def fit_training_rule(pairs: Pairs, options: TrainingOptions) -> Decision:
     """Fits the rule that `--fit_threshold` stores."""
-    if options.cautious:
-        return one_standard_error_rule(targets.truth, scores, targets.judged)
-    return fit_decision(targets.truth, scores, ThresholdOptions(), targets.judged)
+    return one_standard_error_rule(pairs) if options.cautious else fit_decision(pairs, ThresholdOptions())
 
 
 def selection_score(record: Mapping[str, Any]) -> tuple[float, float]:

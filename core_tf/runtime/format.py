@@ -18,9 +18,10 @@ from core_tf.errors import UserError
 from core_tf.evaluation.decision import Decision
 from core_tf.files import read_json, workspace_for, written_whole
 
-FORMAT_VERSION = 2  # Version 1 had no checksum of its manifest.
+FORMAT_VERSION = 2  # Version 1 had no checksum of its manifest, and no shortlist.
 FILES = GRAPH_FILE, TOKENIZER_FILE, MANIFEST_FILE = "model.onnx", "tokenizer.json", "tagger.json"
 GRAPH_INPUT, GRAPH_OUTPUT = "text_ids", "scores"
+GRAPH_SHORTLIST = "shortlist"  # A second output, if the model has a shortlist: the index of each score's label.
 _BLANK_CHECKSUM = "0" * 64  # Stands in the manifest's text while its own checksum is taken.
 _JSON_TYPES = {"str": (str,), "int": (int,), "float": (int, float), "bool": (bool,)}
 

@@ -16,8 +16,16 @@ from core_tf.encoders.tokenizers.coverage import Coverage
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.tokenizers.windows import Windows
 from core_tf.errors import UserError
-from core_tf.inference.predictor import Predictor
-from core_tf.runtime.format import GRAPH_FILE, GRAPH_INPUT, GRAPH_OUTPUT, TOKENIZER_FILE, ExportedModel, version_folders
+from core_tf.inference.predictor import Predictor, Scores
+from core_tf.runtime.format import (
+    GRAPH_FILE,
+    GRAPH_INPUT,
+    GRAPH_OUTPUT,
+    GRAPH_SHORTLIST,
+    TOKENIZER_FILE,
+    ExportedModel,
+    version_folders,
+)
 
 _MICRO_BATCH_TOKENS = 256  # More would leave the cache, and gain nothing.
 _ONLY_FATAL = 4  # A failure is raised, so the library need not print it too.
@@ -36,21 +44,27 @@ class OnnxScorer:
         self.coverage = Coverage(self.tokenizer, whole_words=False)
         self.text_windows, self.max_length = Windows(model.max_text_tokens), model.max_length
         self._threads = threads
-        self._label_count, self._overhead = len(model.labels), model.max_length - model.max_text_tokens
+        self._overhead = model.max_length - model.max_text_tokens
         self._on_one_core = open_session(folder / GRAPH_FILE, threads=1)
         self._on_all_cores = (
             self._on_one_core if self._threads == 1 else open_session(folder / GRAPH_FILE, self._threads)
         )
         self._calls: list[None] = []  # One item for each call in progress. A list needs no lock.
-        if self._on_one_core.get_outputs()[0].shape[1] != self._label_count:
+        outputs = self._on_one_core.get_outputs()
+        self._width, self._has_shortlist = outputs[0].shape[1], len(outputs) > 1
+        if self._width != len(model.labels) and not self._has_shortlist:
             raise UserError(f"{folder} names other labels than its graph scores. Copy or export it again.")
 
-    def scores(self, rows: Sequence[np.ndarray]) -> tuple[np.ndarray, None]:
-        scores = np.empty((len(rows), self._label_count), np.float32)
+    def scores(self, rows: Sequence[np.ndarray]) -> Scores:
+        results = {GRAPH_OUTPUT: np.empty((len(rows), self._width), np.float32)}
+        if self._has_shortlist:
+            results[GRAPH_SHORTLIST] = np.empty((len(rows), self._width), np.int32)
         batches = list(self._micro_batches(rows))
 
         def score(batch: list[int], session: Any = self._on_one_core) -> None:
-            (scores[batch],) = session.run([GRAPH_OUTPUT], {GRAPH_INPUT: np.stack([rows[index] for index in batch])})
+            outputs = session.run(list(results), {GRAPH_INPUT: np.stack([rows[index] for index in batch])})
+            for result, output in zip(results.values(), outputs):
+                result[batch] = output
 
         with self._counted_call() as is_only_call:
             if len(batches) == 1:
@@ -58,7 +72,7 @@ class OnnxScorer:
             else:
                 with ThreadPoolExecutor(self._threads) as pool:
                     list(pool.map(score, batches))
-        return scores, None
+        return Scores(results[GRAPH_OUTPUT], shortlist=results.get(GRAPH_SHORTLIST))
 
     def _micro_batches(self, rows: Sequence[np.ndarray]) -> Iterator[list[int]]:
         """Groups the rows' indices. The longest come first, so that the cores finish together."""

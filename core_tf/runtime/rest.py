@@ -7,8 +7,9 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from core_tf import limits
 from core_tf.errors import UserError
-from core_tf.inference.predictor import Prediction
+from core_tf.evaluation.decision import Prediction
 
 _SIGNATURE, _INPUT = "serving_default", "text"
 _FORM = 'Send {"instances": ["a text", "another"]}.'
@@ -60,10 +61,15 @@ def read_request(body: bytes, max_texts: int) -> PredictRequest:
 
 
 def answer(request: PredictRequest, prediction: Prediction, labels: Sequence[str]) -> dict[str, Any]:
+    """Gives every label for each text; or, past the limit for that, those of its shortlist."""
+    if len(labels) <= limits.LABELS_ALL_SCORED:
+        prediction, names = prediction.for_all_labels(len(labels)), [labels] * len(request.texts)
+    else:
+        names = [[labels[label] for label in row] for row in prediction.labels.tolist()]
     columns: dict[str, list[Any]] = {
         "scores": prediction.scores.astype(float).round(8).tolist(),
         "predicted": prediction.predicted.tolist(),
-        "label_names": [labels] * len(request.texts),
+        "label_names": names,
     }
     if request.by_row:
         return {"predictions": [dict(zip(columns, row)) for row in zip(*columns.values())]}

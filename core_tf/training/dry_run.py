@@ -8,7 +8,7 @@ from typing import Any
 from core_tf.data.labels.texts import label_text_rows, label_words
 from core_tf.models import families
 from core_tf.training.holdout import CrossValidated, Holdout
-from core_tf.training.resolve.plan import Plan
+from core_tf.training.resolve.plan import Plan, words_to_train_on
 from core_tf.training.resolve.schedule import Schedule
 
 log = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ def describe(plan: Plan, holdout: Holdout) -> dict[str, Any]:
             for name, value in plan.settings.values().items()
             if name not in foreign
         },
+        "label_count": len(holdout.labels.counts),
         "labels": holdout.labels.counts,
         "unjudged_counts": holdout.labels.unjudged_counts,
         "holdout": holdout.name,
@@ -37,11 +38,10 @@ def _length(plan: Plan, holdout: Holdout) -> dict[str, Any]:
     """Counts the steps of the model's own fit. An SVM has one for each value of C."""
     if plan.kind.is_solved or not holdout.train:
         return {"steps": len(plan.options.svm_c) if holdout.train else 0, "epochs": None}
-    labels, uses_words = holdout.labels, plan.settings.model.label_words
-    words = label_words(labels.names, labels.descriptions)
-    texts = {label: text for label, text in words.items() if uses_words or not labels.counts[label]}
+    labels = holdout.labels
+    texts = words_to_train_on(label_words(labels.names, labels.descriptions), labels, plan.settings.model)
     rows = len(holdout.train) + len(label_text_rows(plan.run.label_words if plan.run.has_checkpoint else texts))
-    if uses_words:
+    if plan.settings.model.label_words and not plan.kind.shortlists:
         log.info("The labels' words count as rows. Training drops those that do not help, and may take fewer steps.")
     stages = [plan.settings.training] * bool(plan.kind.first_stage) + [plan.options]
     schedules = [Schedule([0] * rows, options) for options in stages]

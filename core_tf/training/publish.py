@@ -125,7 +125,7 @@ def _report_expected_score(predictor: RunPredictor) -> None:
         log.warning("No row has scored this model, so its quality is unknown. `core-tf evaluate --data` measures it.")
     elif validation.out_of_fold and predictor.windows == 1:
         scored = score_out_of_fold(predictor)
-        truth, predicted = scored.targets.truth, scored.prediction.predicted & scored.targets.judged
+        truth, predicted = scored.pairs.truth, scored.given
         log.info(
             "Expect a micro-F1 of about %.3f (95%% interval %.3f to %.3f), from the out-of-fold scores of %d rows.",
             *(micro_f1(truth, predicted), *micro_f1_interval(truth, predicted), len(truth)),

@@ -78,7 +78,9 @@ def _score(run_dir: Path, data: Path, names: Sequence[str], blanked: int) -> dic
     answers = map(json.loads, verb("predict", f"--run_dir={run_dir}", f"--data={data}").splitlines())
     answered = [example._replace(labels=answer["labels"]) for example, answer in zip(examples, answers)]
     truth, predicted = Targets.of(examples, names).truth, Targets.of(answered, names).truth
-    precision, recall, _ = precision_recall_f1(truth[:, :blanked], predicted[:, :blanked])
+    precision, recall, _ = precision_recall_f1(
+        *(own[:, :blanked].sum() for own in (truth & predicted, predicted, truth))
+    )
     return {"precision": float(precision), "recall": float(recall), "micro_f1": micro_f1(truth, predicted)}
 
 

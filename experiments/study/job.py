@@ -10,7 +10,8 @@ import numpy as np
 from core_tf.cli import common, train
 from core_tf.cli.main import run_script
 from core_tf.errors import Diverged
-from core_tf.evaluation.metrics import decision_metrics, ranking_metrics
+from core_tf.evaluation.metrics import decision_metrics
+from core_tf.evaluation.ranking import ranking_metrics
 from core_tf.evaluation.thresholds import ThresholdOptions
 from core_tf.files import write_json, written_whole
 from core_tf.inference.held_out import fit_rule, score_own_rows
@@ -29,12 +30,12 @@ def run(values: common.Values) -> None:
     predictor = common.open_predictor(values)
     folder = predictor.run
     test, val = common.scored_rows(predictor, values, prefer="test"), score_own_rows(predictor, prefer="val")
-    (scores, predicted), truth = test.prediction, test.targets.truth
-    fitted = fit_rule(val.targets, val.prediction.scores, ThresholdOptions())(scores)
+    pairs, predicted = test.pairs, test.prediction.predicted
+    fitted = pairs.predicted_by(fit_rule(val.pairs, ThresholdOptions()))
     with written_whole(folder.path / PREDICTED_FILE) as partial:
         np.savez_compressed(partial, predicted=predicted, fitted=fitted, labels=predictor.labels)
-    metrics = {**decision_metrics(truth, predicted), **ranking_metrics(truth, scores)}
-    metrics.update({f"fitted_{name}": value for name, value in decision_metrics(truth, fitted).items()})
+    metrics = {**decision_metrics(pairs, test.given), **ranking_metrics(pairs)}
+    metrics.update({f"fitted_{name}": value for name, value in decision_metrics(pairs, pairs.given(fitted)).items()})
     result = {"metrics": metrics, "seconds": time.monotonic() - started, "settings": folder.settings.values()}
     write_json(folder.path / RESULT_FILE, result)
 

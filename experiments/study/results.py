@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from core_tf.evaluation.metrics import decision_metrics, micro_f1, ranking_metrics
+from core_tf.evaluation.metrics import decision_metrics, micro_f1
+from core_tf.evaluation.pairs import Pairs
+from core_tf.evaluation.ranking import ranking_metrics
 from core_tf.files import read_json
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.settings import Settings
@@ -92,7 +94,8 @@ def most_frequent_labels(corpus: Corpus) -> Result:
     places, val, test = np.arange(len(corpus.labels)), corpus.truth["val"], corpus.truth["test"]
     count = max(places + 1, key=lambda count: micro_f1(val, np.broadcast_to(places < count, val.shape)))
     predicted, scores = (np.tile(row, (len(test), 1)) for row in (places < count, corpus.truth["train"].mean(axis=0)))
-    metrics = {**decision_metrics(test, predicted), **ranking_metrics(test, scores)}
+    pairs = Pairs.from_arrays(test, scores)
+    metrics = {**decision_metrics(pairs, predicted), **ranking_metrics(pairs)}
     return Result(System("frequent", "Most frequent labels"), [metrics], [predicted])
 
 

@@ -143,7 +143,8 @@ def frequency_table(corpus: Corpus, results: Sequence[Result]) -> Table:
     groups = _frequency_groups(truth)
     rows: list[list[Cell]] = []
     for result in results:
-        f1 = np.array([precision_recall_f1(truth, predicted, axis=0)[2] for predicted in result.predicted])
+        counts = [np.sum([truth & predicted, predicted, truth], axis=1) for predicted in result.predicted]
+        f1 = np.array([precision_recall_f1(*own)[2] for own in counts])
         rows.append(
             [result.system.title, *(_summary(f1[:, members].mean(axis=1).tolist()) for members in groups.values())]
         )

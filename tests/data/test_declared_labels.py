@@ -6,6 +6,7 @@ import pytest
 from core_tf.data.examples import Example
 from core_tf.data.labels.declared import read_declared_labels
 from core_tf.data.labels.label_set import LabelSet
+from core_tf.data.labels.label_set import similar_names
 from core_tf.data.labels.texts import label_text_rows, label_words
 from core_tf.data.reading.options import ReadOptions
 from core_tf.data.reading.training_files import split_paths
@@ -95,6 +96,22 @@ def test_names_are_spelled_out_and_codes_say_nothing():
     assert {label: own.name for label, own in words.items()} == {**names, **codes}
     rows = label_text_rows(words)
     assert (len(rows), rows[-1].text, rows[-1].labels) == (6, "outage", ("E11",))
+
+
+def test_a_number_stays_where_it_tells_names_apart_and_never_costs_another_label_its_name():
+    names = {
+        **{"python": "python", "python-2.7": "python 2.7", "python-3.x": "python 3.x", "windows-10": "windows"},
+        **{"login": "login", "2fa_login": "2fa login", "b2b billing": "b2b billing", "01_refund": "refund"},
+        **{"Billing": "Billing", "billing": "billing", "amazon-s3": "amazon s3", "c": "c", "c#": "c#"},
+        **{f"word{letter}": f"word{letter}" for letter in "abcdefghij"},
+    }
+    assert {label: own.name for label, own in label_words(list(names), {}).items()} == names
+    assert not any(own.name for own in label_words([f"queue_{number}" for number in range(9)], {}).values())
+
+
+def test_marks_that_tell_names_apart_do_not_make_them_nearly_equal():
+    names = ["c", "c#", "c++", "f#", "1.10", "11.0", "#billing", "Billing", "node.js", "nodejs"]
+    assert similar_names(names) == [["#billing", "Billing"], ["node.js", "nodejs"]]
 
 
 def test_a_declared_label_needs_no_row_and_follows_the_label_map(tmp_path, caplog):

@@ -101,8 +101,8 @@ def test_labels_are_merged_dropped_and_skipped_aloud(tmp_path, caplog):
 
 
 def test_the_limit_on_labels():
-    with pytest.raises(UserError, match="limit of 10,000"):
-        sides([Example(n, str(n), (str(n),)) for n in range(10_001)])
+    with pytest.raises(UserError, match="limit of 100,000"):
+        sides([Example(n, str(n), (str(n),)) for n in range(100_001)])
 
 
 def test_label_order_is_by_frequency_then_name():

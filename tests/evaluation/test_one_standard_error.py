@@ -6,6 +6,7 @@ from scipy.special import expit
 
 from core_tf.evaluation.metrics import micro_f1
 from core_tf.evaluation.one_standard_error import DEFAULT_THRESHOLD, is_significantly_better, one_standard_error_rule
+from core_tf.evaluation.pairs import Pairs
 from core_tf.evaluation.thresholds import ThresholdOptions, fit_decision
 from core_tf.training.fit.label_start import reliable_names
 
@@ -19,26 +20,28 @@ def scored(seed, rows, shift=0.0):
 def test_on_few_rows_it_does_better_than_the_best_fit():
     truth, scores = scored(0, 5000)
     samples = [scored(seed, 40) for seed in range(1, 41)]
-    cautious = [micro_f1(truth, one_standard_error_rule(*sample)(scores)) for sample in samples]
-    fitted = [micro_f1(truth, fit_decision(*sample, ThresholdOptions())(scores)) for sample in samples]
+    cautious = [micro_f1(truth, one_standard_error_rule(Pairs.from_arrays(*sample))(scores)) for sample in samples]
+    fitted = [
+        micro_f1(truth, fit_decision(Pairs.from_arrays(*sample), ThresholdOptions())(scores)) for sample in samples
+    ]
     assert np.mean(cautious) > np.mean(fitted)
-    assert one_standard_error_rule(*scored(1, 20, shift=4)).thresholds[0] == DEFAULT_THRESHOLD
+    assert one_standard_error_rule(Pairs.from_arrays(*scored(1, 20, shift=4))).thresholds[0] == DEFAULT_THRESHOLD
 
 
 @pytest.mark.parametrize("shift", [-3, 3])
 def test_many_rows_move_it_as_far_as_it_must_go(shift):
     truth, scores = scored(0, 5000, shift)
-    best = micro_f1(truth, fit_decision(truth, scores, ThresholdOptions())(scores))
-    assert micro_f1(truth, one_standard_error_rule(truth, scores)(scores)) > best - 0.005
+    best = micro_f1(truth, fit_decision(Pairs.from_arrays(truth, scores), ThresholdOptions())(scores))
+    assert micro_f1(truth, one_standard_error_rule(Pairs.from_arrays(truth, scores))(scores)) > best - 0.005
 
 
 def test_a_least_number_of_labels_needs_every_row_to_have_them():
     random = np.random.default_rng(0)
     truth = np.eye(8, dtype=bool)[random.integers(8, size=200)]
     scores = expit(3 * truth + random.normal(size=truth.shape) + random.normal(-3, 2, (200, 1)))
-    assert one_standard_error_rule(truth, scores).min_labels == 1
+    assert one_standard_error_rule(Pairs.from_arrays(truth, scores)).min_labels == 1
     truth[0] = False
-    assert one_standard_error_rule(truth, scores).min_labels == 0
+    assert one_standard_error_rule(Pairs.from_arrays(truth, scores)).min_labels == 0
 
 
 def test_one_row_is_no_gain_and_twenty_are():

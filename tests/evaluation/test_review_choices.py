@@ -3,6 +3,8 @@ import pytest
 from sklearn.kernel_ridge import KernelRidge
 
 from core_tf.evaluation import row_ranking
+from core_tf.evaluation.decision import Prediction
+from core_tf.evaluation.pairs import Pairs
 from core_tf.evaluation.row_ranking import facility_location, most_informative, text_similarity
 
 TOPICS = ["退款申请", "无法登录", "包裹延误", "发票错误"]
@@ -32,7 +34,7 @@ def test_an_unjudged_pair_is_no_evidence_against_a_label_and_leads_where_it_is_l
     judged = np.ones_like(truth)
     judged[40:, 0] = judged[:, 3] = False
     given = truth & judged
-    logits = row_ranking.leave_one_out_logits(texts, given, judged)
+    logits, _ = row_ranking.leave_one_out_logits(texts, Pairs.from_arrays(given, np.zeros(given.shape), judged))
     assert (row_ranking.corrected(logits, given, judged) == truth)[:, :3].all()
     hidden = np.flatnonzero(truth[:, 0] & ~judged[:, 0])
     assert set(np.argsort(-row_ranking.suspicion(logits[:, :3], given[:, :3]))[: len(hidden)]) == set(hidden)
@@ -43,7 +45,7 @@ def test_wrong_labels_lead_and_are_mended_in_a_language_without_spaces(block, mo
     monkeypatch.setattr(row_ranking, "MOST_TEXTS", block)
     texts, truth = chinese_rows(200, seed=block)
     given = np.concatenate([np.roll(truth[:6], 1, axis=1), truth[6:]])
-    logits = row_ranking.leave_one_out_logits(texts, given, np.ones_like(given))
+    logits, _ = row_ranking.leave_one_out_logits(texts, Pairs.from_arrays(given, np.zeros(given.shape)))
     assert set(np.argsort(-row_ranking.suspicion(logits, given))[:6]) == set(range(6))
     assert (row_ranking.corrected(logits, given, np.ones_like(given)) == truth).all()
 
@@ -60,10 +62,11 @@ def test_the_lazy_choice_is_the_greedy_one(seed):
 def test_the_rows_chosen_are_unsure_and_varied():
     texts = [f"{words} {number}" for words in ("refund my order", "cannot log in", "parcel late") for number in "123"]
     scores = np.repeat([[0.5, 0.0, 0.0], [0.0, 0.3, 0.0], [0.0, 0.0, 0.999]], 3, axis=0)
-    assert [row // 3 for row in most_informative(texts, scores, 2)] == [0, 1]
+    assert [row // 3 for row in most_informative(texts, Prediction(scores, scores > 0.5), 2)] == [0, 1]
 
 
 def test_more_rows_than_are_compared_can_be_chosen(monkeypatch):
     monkeypatch.setattr(row_ranking, "MOST_TEXTS", 5)
     texts, _ = chinese_rows(12, seed=0)
-    assert sorted(most_informative(texts, np.random.default_rng(0).random((12, 4)), 50)) == list(range(12))
+    scores = np.random.default_rng(0).random((12, 4))
+    assert sorted(most_informative(texts, Prediction(scores, scores > 0.5), 50)) == list(range(12))

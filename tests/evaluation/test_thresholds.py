@@ -5,6 +5,7 @@ from scipy.special import expit, logit
 from core_tf.errors import UserError
 from core_tf.evaluation.decision import Decision
 from core_tf.evaluation.metrics import decision_metrics
+from core_tf.evaluation.pairs import Pairs
 from core_tf.evaluation.thresholds import ThresholdOptions, fit_decision
 
 
@@ -16,7 +17,10 @@ def sample(seed, rows=400):
 
 
 def fitted(truth, scores, **options):
-    return decision_metrics(truth, fit_decision(truth, scores, ThresholdOptions(**options))(scores))
+    return decision_metrics(
+        Pairs.from_arrays(truth, scores),
+        fit_decision(Pairs.from_arrays(truth, scores), ThresholdOptions(**options))(scores),
+    )
 
 
 def test_a_rule_keeps_its_threshold_and_its_bounds_on_the_count():
@@ -31,8 +35,14 @@ def test_a_rule_keeps_its_threshold_and_its_bounds_on_the_count():
 def test_no_shared_threshold_does_better_and_one_for_each_label_does(seed, objective):
     truth, scores = sample(seed)
     shared = fitted(truth, scores, objective=objective)[objective]
-    assert shared >= max(decision_metrics(truth, scores >= t)[objective] for t in np.linspace(0, 1, 101)) - 0.01
-    assert shared >= decision_metrics(truth, scores >= 0.5)[objective]
+    assert (
+        shared
+        >= max(
+            decision_metrics(Pairs.from_arrays(truth, scores), scores >= t)[objective] for t in np.linspace(0, 1, 101)
+        )
+        - 0.01
+    )
+    assert shared >= decision_metrics(Pairs.from_arrays(truth, scores), scores >= 0.5)[objective]
     assert fitted(truth, scores, objective=objective, per_label=True, shrinkage=0)[objective] > shared
 
 
@@ -53,7 +63,7 @@ def test_rare_labels_stay_near_the_shared_threshold():
     truth, scores = sample(1)
     truth[:, 4] = False
     shared, own, pulled = (
-        logit(fit_decision(truth, scores, ThresholdOptions(**options)).thresholds)
+        logit(fit_decision(Pairs.from_arrays(truth, scores), ThresholdOptions(**options)).thresholds)
         for options in ({}, {"per_label": True, "shrinkage": 0}, {"per_label": True})
     )
     counts = truth.sum(axis=0)
@@ -63,6 +73,6 @@ def test_rare_labels_stay_near_the_shared_threshold():
 def test_a_least_number_of_labels_is_fitted_only_if_every_row_has_it():
     truth = np.eye(3, dtype=bool)[[0, 1, 2, 0]]
     scores = (truth + 0.5) * [[0.6], [0.1], [0.01], [0.3]]
-    assert fit_decision(truth, scores, ThresholdOptions()).min_labels == 1
+    assert fit_decision(Pairs.from_arrays(truth, scores), ThresholdOptions()).min_labels == 1
     truth[3] = False
-    assert fit_decision(truth, scores, ThresholdOptions()).min_labels == 0
+    assert fit_decision(Pairs.from_arrays(truth, scores), ThresholdOptions()).min_labels == 0

@@ -17,11 +17,10 @@ from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.export import onnx_builder
 from core_tf.export.onnx_export import EXPORTABLE
 from core_tf.export.onnx_network import OnnxNetwork
-from core_tf.models.blend import TfidfBlend
 from core_tf.runs.folder import RunFolder
 from core_tf.runtime.predictor import open_session, without_telemetry
 from tests.encoders.toys import write_toy
-from tests.support import RELEASED, cli, network, score_matrix
+from tests.support import RELEASED, cli, network, random_words, score_matrix
 
 # Each head once, spread over the encoders.
 NETWORKS = [
@@ -48,7 +47,7 @@ def toy_run(tmp_path):
 
 def assert_graph_scores_as_network(built, folder):
     generator = np.random.default_rng(0)
-    built.blend = TfidfBlend(built.encoder.config.vocab_size, len(built.labels))
+    built.blend = random_words(built.encoder.config.vocab_size, len(built.labels))
     for weight in (*built.head.weights, *built.blend.weights.values()):
         weight.assign(generator.normal(0.1, 0.3, weight.shape))
     built.blend.network_factor.assign(0.7)
@@ -64,7 +63,8 @@ def assert_graph_scores_as_network(built, folder):
 
 
 def test_every_head_that_is_offered_is_tested():
-    assert {options["model"] for _, options in NETWORKS} == set(EXPORTABLE)
+    elsewhere = {"bert_shortlist"}  # In test_many_labels.py, with a blend that was fitted.
+    assert {options["model"] for _, options in NETWORKS} == set(EXPORTABLE) - elsewhere
 
 
 @pytest.mark.slow

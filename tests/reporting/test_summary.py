@@ -1,11 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from core_tf.data.examples import Example
 from core_tf.data.labels.targets import Targets
-from core_tf.evaluation.decision import Decision
+from core_tf.evaluation.decision import Decision, Prediction
 from core_tf.inference.held_out import Scored
-from core_tf.inference.predictor import Prediction
 from core_tf.reporting.summary import summarise
 
 
@@ -60,3 +61,15 @@ def test_no_figure_depends_on_the_score_of_an_unjudged_pair(seed):
     low, high = (at_one_half(rows, "abcd", np.where(states == "unjudged", score, scores)) for score in (0.01, 0.99))
     assert {key for key in low if low[key] != high[key]} <= {"empty_predictions"}
     assert low["unjudged_counts"] == dict(zip("abcd", (states == "unjudged").sum(axis=0)))
+
+
+def test_labels_that_the_model_lacks_are_counted_and_only_a_few_are_named():
+    examples = [Example(row, "", ("a", f"new {row}")) for row in range(50)]
+    scores, decision = np.tile([0.9, 0.1], (50, 1)), Decision.shared(0.5, 2)
+    scored = Scored(examples, Targets.of(examples, "ab"), Prediction(scores, decision(scores)), "", {})
+    manifest = SimpleNamespace(labels="ab", label_counts=[40, 3], unjudged_counts={}, data={"train": {"rows": 40}})
+    summary = summarise(scored, "ab", decision, manifest)
+    assert (summary["micro_f1"], summary["micro_f1_all_labels"], summary["recall_at_5"]) == (1, 2 / 3, 0.5)
+    assert (summary["unknown_label_count"], summary["unknown_pairs"], len(summary["unknown_labels"])) == (50, 50, 20)
+    bands = [(band["training_rows"], band["true_pairs"], band["recall_at_5"]) for band in summary["by_frequency"]]
+    assert bands == [("1 to 10", 0, 0), ("11 to 100", 50, 1)]

@@ -12,13 +12,17 @@ from python_calamine import CalamineWorkbook
 
 from core_tf.data.examples import Example
 from core_tf.errors import UserError
+from core_tf.evaluation.decision import Prediction
 from core_tf.reporting.sheets import check_fits_workbook
 from core_tf.reporting.writers import Layout, answer_writer
 
 
 def write(path, header, cells, scores="none"):
     with answer_writer(path, path.suffix[1:], Layout(["a", "b", "c"], scores, header)) as write:
-        write([Example(1, "x", cells=cells)], np.array([[0.75, 0.00001, 0.875]]), np.array([[True, False, True]]))
+        write(
+            [Example(1, "x", cells=cells)],
+            Prediction(np.array([[0.75, 0.00001, 0.875]]), np.array([[True, False, True]])),
+        )
     return path
 
 

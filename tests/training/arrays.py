@@ -12,6 +12,7 @@ from scipy.special import expit
 from core_tf.data.examples import Example
 from core_tf.data.labels.targets import Targets
 from core_tf.encoders.tokenizers.windows import Windows
+from core_tf.inference.predictor import Scores
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.validation import OutOfFold, OutOfFoldRecord, Validation
 from core_tf.training.holdout import CrossValidated, HeldOut
@@ -54,7 +55,7 @@ class TableScorer:
         return self._logits[[row[0] for row in ids]].astype(np.float32)
 
     def scores(self, ids):
-        return expit(self.logits(ids)), None
+        return Scores(expit(self.logits(ids)))
 
 
 def load_scorer(run, stored, options, one_device=False):

@@ -7,18 +7,10 @@ from core_tf.compute.devices import Compute
 from core_tf.compute.options import ComputeOptions
 from core_tf.inference.explanation import explain
 from core_tf.inference.scorer import NetworkScorer
-from core_tf.models.blend import TfidfBlend
 from core_tf.models.svm_fitting import word_counts
 from core_tf.runs.folder import RunFolder
 from core_tf.training.finish import blend
-from tests.support import TEXTS, TICKETS, cli, network, score_matrix, write_texts
-
-
-def random_words(size, labels):
-    words, random = TfidfBlend(size, labels), np.random.default_rng(0)
-    for variable in words.weights.values():
-        variable.assign(random.uniform(0.5, 1.5, variable.shape))
-    return words
+from tests.support import TEXTS, TICKETS, cli, network, random_words, score_matrix, write_texts
 
 
 def test_the_graphs_tf_idf_is_scikit_learns():

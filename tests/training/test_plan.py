@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import RELEASED, TICKETS, cli
+from tests.support import RELEASED, TICKETS, cli, write_jsonl
 from tests.training.arrays import write_rows
 
 pytestmark = pytest.mark.usefixtures("on_arrays")
@@ -70,3 +70,41 @@ def test_a_released_run_keeps_its_holdout_though_its_rows_would_now_be_few(monke
 def test_validation_texts_that_also_train_draw_a_warning():
     val = write_rows(Path("val.jsonl"), range(95, 115))
     assert "5 of 20 validation texts are also in the training file" in plan(f"--val={val}", rows=100).err
+
+
+def many(*flags, labels=300, rows=2500):
+    lines = [
+        {"text": f"ticket {row}", "labels": [f"w{n}x" for n in range(row % labels, labels, rows)]}
+        for row in range(rows)
+    ]
+    return cli("train", "--dry_run", f"--train={write_jsonl(Path('many.jsonl'), lines)}", "--run_dir=run", *flags)
+
+
+def test_the_recipes_follow_the_number_of_labels():
+    shown = many("--recipe=multilingual", rows=40_000).json
+    assert shown["settings"]["model"] == {"value": "bert_shortlist", "source": "recipe multilingual, for many labels"}
+    assert shown["settings"]["label_words"]["value"] and shown["label_count"] == 300
+    assert shown["steps"] == shown["settings"]["max_steps"]["value"] and shown["epochs"] < 1
+    assert shown["rows"] == {"train": 34_000, "val": 3000, "test": 3000}
+    assert many("--recipe=multilingual", labels=250).json["settings"]["model"]["value"] == "bert_peak"
+
+
+def test_the_users_flags_win_over_those_for_many_labels():
+    own = many("--recipe=multilingual", "--epochs=9", "--max_length=200").json
+    assert (own["epochs"], own["settings"]["max_length"]) == (9, {"value": 200, "source": "user"})
+    settings = many("--recipe=multilingual", "--model=bert_peak").json["settings"]
+    assert [settings[name]["value"] for name in ("model", "max_length", "max_steps")] == ["bert_peak", 256, None]
+
+
+def test_few_rows_get_a_shortlist_only_where_no_other_model_can_do():
+    assert many("--recipe=english", rows=600).json["holdout"] == "cross-validated"
+    shown = many("--recipe=english", rows=600, labels=10_001).json
+    assert (shown["settings"]["model"]["value"], shown["holdout"]) == ("bert_shortlist", "held out")
+    assert many("--recipe=english", "--model=bert_peak", labels=10_001).refused_with("up to 10,000", "without --model")
+
+
+def test_a_run_that_began_without_a_shortlist_resumes_without_one():
+    path = write_rows(Path("rows.jsonl"), range(2500))
+    assert cli("train", "--recipe=english", "--noblend_words", f"--train={path}", "--run_dir=run").code == 0
+    shown = plan("--recipe=english", "--noblend_words", "--many_labels=2").json
+    assert shown["resumes"] and shown["settings"]["model"]["value"] == "bert_peak"

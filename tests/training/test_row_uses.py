@@ -38,10 +38,10 @@ def fitted(monkeypatch):
         by_scores[prediction.scores.tobytes()] = {int(text.split()[1]) for text in texts}
         return prediction
 
-    def noting_fit(targets, scores, options):
-        if scores.tobytes() in by_scores:
-            calls.append(by_scores[scores.tobytes()])
-        return fit_rule(targets, scores, options)
+    def noting_fit(pairs, options):
+        if pairs.scores.tobytes() in by_scores:
+            calls.append(by_scores[pairs.scores.tobytes()])
+        return fit_rule(pairs, options)
 
     monkeypatch.setattr(tuning.Predictor, "predict", noting_rows)
     monkeypatch.setattr(tuning, "fit_rule", noting_fit)

@@ -8,9 +8,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from core_tf import limits
 from core_tf.data.examples import Example
+from core_tf.errors import UserError
 
 LabelMap = Mapping[str, "str | None"]  # From an earlier name to the present one. None drops a label.
+_MERE_MARKS = re.compile(r"^#|(?<!\d)\.|\.(?!\d)|[^\w+#.]|_")  # Those in `c#`, `c++` and `1.10` tell names apart.
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,16 @@ def relabel(examples: Sequence[Example], label_map: LabelMap) -> Sequence[Exampl
     return list(map(relabelled, examples)) if label_map else examples
 
 
+def check_unjudged_pairs(count: int) -> None:
+    """Refuses to mark more pairs of a row and a label as unjudged than memory would hold."""
+    if count > limits.UNJUDGED_PAIRS:
+        raise UserError(
+            f"--unjudged=by_file would leave {count:,} pairs of a row and a label unjudged, over the limit of "
+            f"{limits.UNJUDGED_PAIRS:,}. Among so many labels, most that a file never uses are just rare. List under "
+            '"unjudged" those that nobody looked for, or drop rare labels from the files.'
+        )
+
+
 def listed(names: Collection[str], most: int = 8) -> str:
     """Spells out the first few names for a message."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
@@ -65,7 +78,7 @@ def similar_names(labels: Iterable[str]) -> list[list[str]]:
     """Groups that differ in case, accents, punctuation, a plural, or one letter of a longer name."""
     by_key = defaultdict(list)
     for label in labels:
-        plain = re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", label.casefold())) or label
+        plain = _MERE_MARKS.sub("", unicodedata.normalize("NFKD", label.casefold())) or label
         keys = {plain, plain.removesuffix("s") if len(plain) > 3 else plain}
         if 5 <= len(plain) <= 40 and "." not in label:  # Codes such as math.PR and math.RT differ on purpose.
             keys |= {plain[:index] + plain[index + 1 :] for index, letter in enumerate(plain) if letter.isalpha()}

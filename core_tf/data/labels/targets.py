@@ -53,13 +53,31 @@ class Targets:
 
     @property
     def truth(self) -> np.ndarray:
-        """Marks each yes, `[rows, labels]`. Where it is False, only `judged` tells a no from what is not known."""
+        """Marks each yes, `[rows, labels]`. This and `judged` are dense, so they are for few labels or few rows."""
         return self.to_array() == 1
 
     @property
     def judged(self) -> np.ndarray:
         """Marks each yes and each no, `[rows, labels]`."""
         return self.to_array() != UNJUDGED
+
+    def at(self, labels: np.ndarray) -> np.ndarray:
+        """Gives each row's values for its own `labels`, `[rows, width]`."""
+        return self.matrix[np.arange(len(self))[:, None], labels].toarray()
+
+    def true_labels(self, without: np.ndarray) -> np.ndarray:
+        """Lists each row's true labels but those in its row of `without`: `[rows, most]`, padded with -1."""
+        rows, labels = (self.matrix == 1).nonzero()
+        kept = (without[rows] != labels[:, None]).all(axis=1)
+        rows, labels = rows[kept], labels[kept]
+        places = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        listed = np.full((len(self), places.max(initial=-1) + 1), -1)
+        listed[rows, places] = labels
+        return listed
+
+    def row_sizes(self) -> np.ndarray:
+        """Counts each row's judged labels."""
+        return self.label_count - (self.matrix == UNJUDGED).getnnz(axis=1).astype(np.int64)
 
     def counts(self) -> tuple[np.ndarray, np.ndarray]:
         """Counts, for each label, the rows that have it and the rows on which it was judged."""

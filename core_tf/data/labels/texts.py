@@ -16,6 +16,8 @@ from core_tf.files import read_json
 log = logging.getLogger(__name__)
 _INNER_CAPITAL = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 _JOINING_MARKS = re.compile(r"[\s_:/|>-]+")
+_STRAY_LETTERS = 0.05
+_SERIAL_WORDS = ("label", "class", "tag", "category", "topic", "cluster")  # With a number, they say nothing.
 
 
 class LabelText(NamedTuple):
@@ -28,15 +30,24 @@ class LabelText(NamedTuple):
 def label_words(labels: Sequence[str], descriptions: Mapping[str, str]) -> dict[str, LabelText]:
     """Spells out each label.
 
-    A name that is a code (`E11`), or that only a number tells from another (`label_7`), gives no words.
+    Bare numbers and codes (`E11`) are left out, unless they tell two names apart, as in `python` and `python-2.7`. A
+    serial name (`label_7`) gives no words, nor does a single letter, unless such names are rare, as `c` and `r` are.
     """
     categories = {code.lower(): meaning for code, meaning in known_codes("aapd").items() if not code.isalpha()}
-    names = {label: categories.get(label.lower()) or _spelled(label) for label in labels}
-    uses = Counter(name.casefold() for name in names.values())
-    return {
-        label: LabelText(name if uses[name.casefold()] == 1 else "", descriptions.get(label, ""))
-        for label, name in names.items()
-    }
+    whole = {label: categories.get(label.lower()) or spelled_out(label) for label in labels}
+    plain = {label: " ".join(word for word in name.split() if not _is_code(word)) for label, name in whole.items()}
+    uses = Counter(name.casefold() for name in plain.values())
+    bare = {name.casefold() for label, name in plain.items() if name == whole[label]}
+    letters = {name for name in plain.values() if name.isascii() and len(name) == 1}  # One Chinese character is a word.
+
+    def name_of(label: str) -> str:
+        name, key = plain[label], plain[label].casefold()
+        is_serial = key not in bare and (uses[key] > len(labels) / 2 or key in _SERIAL_WORDS) and uses[key] > 1
+        if not name or is_serial or (name in letters and len(letters) > _STRAY_LETTERS * len(labels)):
+            return ""
+        return name if uses[key] == 1 else whole[label]
+
+    return {label: LabelText(name_of(label), descriptions.get(label, "")) for label in labels}
 
 
 def label_text_rows(words: Mapping[str, LabelText]) -> list[Example]:
@@ -62,8 +73,12 @@ def describe(labels: Sequence[str], path: Path | None, declared: Mapping[str, st
     return [given.get(label) or codes.get(label.lower()) or label.replace("_", " ") for label in labels]
 
 
-def _spelled(name: str) -> str:
-    """Splits `card_lost` or `CardLost` into words, and drops those that hold a digit."""
-    words = [word for word in _JOINING_MARKS.split(_INNER_CAPITAL.sub(" ", name)) if not re.search(r"\d", word)]
-    spelled = " ".join(filter(None, words))
-    return "" if spelled.isascii() and len(spelled) == 1 else spelled  # One Chinese character is a word.
+def spelled_out(name: str) -> str:
+    """Splits `card_lost` or `CardLost` into words."""
+    return " ".join(filter(None, _JOINING_MARKS.split(_INNER_CAPITAL.sub(" ", name))))
+
+
+def _is_code(word: str) -> bool:
+    """Tells `42`, `2.7` and `E11` from `s3`, `2fa` and `html5`."""
+    letters, digits = sum(map(str.isalpha, word)), sum(map(str.isdigit, word))
+    return digits > letters and letters <= 1

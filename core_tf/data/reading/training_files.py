@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from core_tf.data.examples import Example
-from core_tf.data.labels.label_set import count_labels, listed
+from core_tf.data.labels.label_set import check_unjudged_pairs, count_labels, listed
 from core_tf.data.reading.adapters import review
 from core_tf.data.reading.formats.detection import open_table
 from core_tf.data.reading.options import ReadOptions, Schema
@@ -61,6 +61,8 @@ def read_training_files(
     unused = [{name for name in names if renamed.get(name, name) not in own} for own in used]
     if not by_file:
         _warn_of_unused_labels(files, unused)
+    else:
+        check_unjudged_pairs(sum(len(file.rows) * len(absent) for file, absent in zip(files, unused)))
     examples: list[Example] = []
     for file, absent in zip(files, unused):
         added = tuple(sorted(absent)) if by_file else ()

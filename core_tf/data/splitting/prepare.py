@@ -11,7 +11,7 @@ from pathlib import Path
 from core_tf import limits
 from core_tf.data.examples import Example
 from core_tf.data.labels.declared import read_declared_labels
-from core_tf.data.labels.label_set import LabelMap, count_labels, listed, relabel, similar_names
+from core_tf.data.labels.label_set import LabelMap, check_unjudged_pairs, count_labels, listed, relabel, similar_names
 from core_tf.data.labels.texts import label_words
 from core_tf.data.reading.options import ReadOptions, Schema
 from core_tf.data.reading.plausibility import show_row
@@ -95,6 +95,7 @@ def prepare(
         log.warning("With --val no rows are held out, so the date or group column has no effect.")
     if options.unjudged == "by_file" and (unused := sorted(count_labels(train).keys() - count_labels(val).keys())):
         log.info("The validation file never uses %s, which thus count as unjudged there.", listed(unused))
+        check_unjudged_pairs(len(val) * len(unused))
         val = [row._replace(unjudged=tuple(dict.fromkeys([*row.unjudged, *unused]))) for row in val]
     return Dataset(train, val, declared, label_map, reading)
 

@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from core_tf.data.labels.targets import Targets
 from core_tf.evaluation.metrics import cross_entropies
 from core_tf.evaluation.one_standard_error import is_significantly_better
+from core_tf.evaluation.pairs import Pairs
 from core_tf.evaluation.thresholds import ThresholdOptions, fit_decision
 from core_tf.models.svm_fitting import fit_svms, fit_tf_idf, word_counts
 from core_tf.runs.validation import OutOfFold
@@ -123,8 +124,8 @@ def _favoured(
 
     def best_labels(logits: np.ndarray) -> np.ndarray:
         """Decides by the logits' own best rule, so that the comparison is of the scores and not of two rules."""
-        scores = expit(logits)
-        return fit_decision(truth, scores, ThresholdOptions(), judged)(scores) & judged
+        pairs = Pairs.of(targets, expit(logits))
+        return pairs.given_by(fit_decision(pairs, ThresholdOptions()))
 
     if mix := _fit_mix(logits, margins, truth, judged):
         blend = Blend(svms, vocabulary, *mix)

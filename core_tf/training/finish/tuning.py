@@ -17,6 +17,7 @@ from core_tf.data.labels.targets import Targets
 from core_tf.data.reading.reader import read_examples
 from core_tf.errors import UserError
 from core_tf.evaluation.metrics import ENOUGH_ROWS, decision_metrics
+from core_tf.evaluation.pairs import Pairs
 from core_tf.evaluation.thresholds import ThresholdOptions
 from core_tf.inference.held_out import Scored, cross_fitted, fit_rule, score_rows
 from core_tf.inference.predictor import Predictor
@@ -36,21 +37,21 @@ def tune(predictor: RunPredictor, scored: Scored, options: ThresholdOptions, row
     `rows` says where the examples came from, unless they are the run's own. The run must have been `claimed` before
     `predictor` was made.
     """
-    run, examples, scores = predictor.run, scored.examples, scored.prediction.scores
-    decision = fit_rule(scored.targets, scores, options)
+    run, examples, pairs = predictor.run, scored.examples, scored.pairs
+    decision = fit_rule(pairs, options)
     _warn_if_few(len(examples))
     result: dict[str, Any] = {
         "thresholds": dict(zip(predictor.labels, decision.thresholds)),
         "min_labels": decision.min_labels,
-        "fitted_on": _comparison(scored, decision(scores), "Of the rows to fit on"),
+        "fitted_on": _comparison(scored, pairs.predicted_by(decision), "Of the rows to fit on"),
     }
     if scored.is_out_of_fold:
         result["fitted_on"]["source"] = scored.source
-        predicted = cross_fitted(examples, scored.targets, scores, partial(fit_rule, options=options))
+        predicted = cross_fitted(examples, pairs, partial(fit_rule, options=options))
         result["cross_fitted"] = _comparison(scored, predicted, "")
     if test_rows := run.held_out("test"):
         test = score_rows(predictor, test_rows, "the test rows")
-        result["held_out_test"] = _comparison(test, decision(test.prediction.scores), "Of the test rows")
+        result["held_out_test"] = _comparison(test, test.pairs.predicted_by(decision), "Of the test rows")
         if count := int(predictor.row_uses.are_test_rows(examples).sum()):
             log.warning("These rows include %d of the run's test rows, which thus no longer give a fair figure.", count)
             result["held_out_test"]["fitted_rows"] = count
@@ -74,15 +75,15 @@ def retune(
     users_rows, source = _usable_tuning_rows(run, model, objective)
     examples, source = (users_rows, source) if users_rows else (run.held_out("val"), "the validation rows")
     if examples:
-        scores = predictor.predict([example.text for example in examples]).scores
+        scores, _, shortlist = predictor.predict([example.text for example in examples])
     elif out_of_fold and objective.windows == 1:
-        examples, scores = out_of_fold
+        (examples, scores), shortlist = out_of_fold, None
         source = f"the out-of-fold scores of {len(examples)} rows"
     else:
         raise UserError("The run has no rows for that. Give some to `core-tf tune --data`.")
     if len(examples) < _LEAST_ROWS and not (users_rows or run.open_model().model.is_tuned):
         raise UserError(f"Only {len(examples)} rows could fit the rule. Give more to `core-tf tune --data`.")
-    decision = fit_rule(Targets.of(examples, model.labels), scores, objective.options)
+    decision = fit_rule(Pairs.of(Targets.of(examples, model.labels), scores, shortlist), objective.options)
     log.info("Tuned again for %s, on %s.", objective.describe(), source)
     _warn_if_few(len(examples))
     return model.tuned(decision, objective, users_rows)
@@ -90,9 +91,8 @@ def retune(
 
 def _comparison(scored: Scored, predicted: np.ndarray, title: str) -> dict[str, Any]:
     """Sets the metrics of the new rule's labels beside those of the old rule's."""
-    truth, judged = scored.targets.truth, scored.targets.judged
-    before, after = (decision_metrics(truth, labels, judged) for labels in (scored.prediction.predicted, predicted))
-    comparison = {"rows": len(truth), "before": before, "after": after}
+    before, after = (decision_metrics(scored.pairs, given) for given in (scored.given, scored.pairs.given(predicted)))
+    comparison = {"rows": len(predicted), "before": before, "after": after}
     if "trained_rows" in scored.caveats:
         log.warning("%s: %s", title, scored.caveats["trained_rows_note"])
         comparison["trained_rows"] = scored.caveats["trained_rows"]

@@ -35,8 +35,8 @@ class Tokenized(NamedTuple):
 
 
 def tokenize(examples: Sequence[Example], network: Network, split: str | None = None) -> Tokenized:
-    """Cuts each text to what the network reads. With the name of the `split`, it says what could not be read."""
-    texts, most = [example.text for example in examples], network.sequence.max_text_tokens
+    """Cuts each text to what the encoder reads. With the name of the `split`, it says what could not be read."""
+    texts, most = [example.text for example in examples], network.encoded_tokens
     ids, cut = network.tokenizer.encode(texts, keep=most)
     if split:
         network.encoder.coverage.warn_once(texts)

@@ -16,6 +16,7 @@ from core_tf.errors import UserError
 from core_tf.evaluation.one_standard_error import DEFAULT_THRESHOLD
 from core_tf.evaluation.thresholds import fewest_labels
 from core_tf.models.bert_peak import BertPeak
+from core_tf.models.bert_shortlist import BertShortlist
 from core_tf.models.network import Network
 from core_tf.runs.validation import OutOfFold, OutOfFoldRecord, Validation
 from core_tf.training.fit.cross_validation import cross_validate, schedule_without_validation
@@ -28,7 +29,7 @@ from core_tf.training.fit.trainer import Trainer
 from core_tf.training.fit.transfer import EarlierRun
 from core_tf.training.holdout import CrossValidated, HeldOut, Holdout
 from core_tf.training.publish import Selection, record_start
-from core_tf.training.resolve.plan import Plan
+from core_tf.training.resolve.plan import Plan, words_to_train_on
 from core_tf.training.resolve.resume import has_ended_without_checkpoint
 from core_tf.training.resolve.schedule import Schedule
 
@@ -67,6 +68,15 @@ def fit(plan: Plan, holdout: Holdout, compute: Compute) -> float:
         return fitting.on_all_rows() if holdout.train else fitting.from_words_alone()
 
 
+def _say_what_a_gpu_adds(seen: int, rows: int, compute: Compute) -> None:
+    log.info(
+        "Within --max_steps the encoder learns from %s of the %s rows, which is what a processor affords. The words "
+        "and the names learn from all. %s let it learn from every row, and read more of each text: give --epochs=3 "
+        "--max_length=256.",
+        *(f"{seen:,}", f"{rows:,}", "Your GPU can" if compute.gpus else "A GPU would"),
+    )
+
+
 class _Fitting:
     """The three ways of fitting a started network. Each returns the seconds that a step took."""
 
@@ -90,6 +100,8 @@ class _Fitting:
             solve(network, train, val, self._selection, options, self._compute)
             return 0.0
         schedule = Schedule([len(ids) for ids in train.ids], options)
+        if network.kind.shortlists and schedule.total_steps < schedule.steps_per_epoch:
+            _say_what_a_gpu_adds(schedule.total_steps * options.batch_size, len(train.ids), self._compute)
         return Loop(Trainer(network, options, self._compute), train, schedule, val, self._selection).run()
 
     def on_all_rows(self) -> float:
@@ -98,16 +110,16 @@ class _Fitting:
         path = self._run.held_out_file(OutOfFold.file_name(options))
         if not self._has_checkpoint:
             folds = self._holdout.folds if isinstance(self._holdout, CrossValidated) else ()
-            cross_validate(trainer, self._train, folds, lambda fold: self._rows(self._start_labels(fold), fold)).write(
-                path
-            )
+            cross_validate(
+                trainer, self._train, folds, lambda fold: self._rows(self._to_train_on(self._start_labels(fold)), fold)
+            ).write(path)
         scores, targets = OutOfFold.read(path), self._train.targets
         if len(scores.rows):
             estimate = Validation.of({"logits": scores.logits}, targets[scores.rows], options)
             record = OutOfFoldRecord(len(scores.rows), len(set(scores.folds)), path.name)
             estimate = dataclasses.replace(estimate, out_of_fold=record)
         elif options.fit_threshold:  # A text gets a label if every training text has one.
-            min_labels = min(fewest_labels(targets.truth, targets.judged), 1)
+            min_labels = min(fewest_labels(targets), 1)
             estimate = Validation(threshold=DEFAULT_THRESHOLD, min_labels=min_labels)
         else:
             estimate = Validation()
@@ -116,7 +128,7 @@ class _Fitting:
 
     def from_words_alone(self) -> float:
         head = self._network.head
-        assert isinstance(head, BertPeak)
+        assert isinstance(head, (BertPeak, BertShortlist))
         head.start_for_words_alone()
         self._start_own_fit()
         self._selection.offer(self._network.weights, Validation(epoch=0.0, min_labels=1))
@@ -132,16 +144,18 @@ class _Fitting:
             log.info("%d of the %d labels start from their words.", len(words), len(self._words))
             if unreliable := [label for label, own in self._words.items() if any(own) and label not in words]:
                 log.info("The words of %s do not resemble their rows, so they are ignored.", listed(unreliable))
+        words = self._to_train_on(words)
         if self._compute.is_chief:
             noted = {label: list(own) for label, own in words.items()}
             run.store_manifest(dataclasses.replace(run.manifest, label_words=noted))
         return self._rows(words)
 
     def _start_labels(self, left_out: Sequence[int] = ()) -> dict[str, LabelText]:
-        """Gives the words to train on. Without `--label_words`, they are only those of labels that have no row."""
-        if self._start:
-            return self._start.apply(left_out)
-        return {label: self._words[label] for label, count in self._holdout.labels.counts.items() if not count}
+        """Starts labels from their words, if `--label_words` asks for that. Gives the words that are to be used."""
+        return self._start.apply(left_out) if self._start else self._words
+
+    def _to_train_on(self, words: dict[str, LabelText]) -> dict[str, LabelText]:
+        return words_to_train_on(words, self._holdout.labels, self._network.head.options)
 
     def _rows(self, words: dict[str, LabelText], left_out: Sequence[int] = ()) -> Tokenized:
         if not (words or left_out):

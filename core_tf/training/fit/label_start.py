@@ -13,6 +13,7 @@ from core_tf.compute.devices import Compute
 from core_tf.data.labels.texts import LabelText
 from core_tf.inference.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, micro_batches
 from core_tf.models.bert_peak import BertPeak
+from core_tf.models.bert_shortlist import BertShortlist
 from core_tf.models.network import Network
 from core_tf.training.fit.feed import Tokenized
 from core_tf.training.fit.transfer import EarlierRun, set_label_tokens
@@ -42,11 +43,13 @@ class LabelStart:
         self._words = [words[label] for label in network.labels]
         shape = len(network.labels), network.encoder.config.hidden_size
         traced = tf.function(self._on_replicas, autograph=False)
-        self._forward = traced.get_concrete_function(MICRO_BATCH_SPEC, tf.TensorSpec(shape))
+        self._forward = traced.get_concrete_function(MICRO_BATCH_SPEC, tf.TensorSpec([None, shape[1]]))
         self._vectors = np.zeros(shape, np.float32)
         by_kind = [self._encode("mean", self._pieces(texts), shape[1]) for texts in zip(*self._words)]
         self._vectors = _unit(np.sum([_centred(vectors) for vectors in by_kind], axis=0))
-        self._sample = np.arange(len(train.ids))[:: len(train.ids) // _MOST_ROWS + 1]
+        # With a shortlist, most labels have too few rows to judge a name by, and its blend learns whom to trust.
+        judging = 0 if network.kind.shortlists else len(train.ids)
+        self._sample = np.arange(judging)[:: judging // _MOST_ROWS + 1]
         self._truth = train.targets[self._sample].truth
         self._similarity = self._encode("similarity", train.take(self._sample).ids, shape[0])
         if isinstance(network.head, BertPeak) and earlier and self._trained and not earlier.options.label_words:
@@ -61,7 +64,7 @@ class LabelStart:
         if network.encoder.label_ids:
             texts = [" ".join(self._words[label]) for label in new]
             set_label_tokens(network.encoder, dict(zip(new, map(self._token_vector, self._pieces(texts)))))
-        if isinstance(network.head, BertPeak):
+        if isinstance(network.head, (BertPeak, BertShortlist)):
             network.head.start_labels(new, self._vectors[new])
         return {network.labels[label]: self._words[label] for label in kept}
 
@@ -72,14 +75,14 @@ class LabelStart:
 
     def _pieces(self, texts: Sequence[str]) -> list[np.ndarray]:
         network = self._network
-        ids, _ = network.tokenizer.encode(texts, keep=network.sequence.max_text_tokens)
+        ids, _ = network.tokenizer.encode(texts, keep=network.encoded_tokens)
         return [row[row != network.encoder.vocabulary.unk_id] for row in ids]
 
     def _encode(self, output: str, ids: Sequence[np.ndarray], width: int) -> np.ndarray:
         """Gives one output of `_summaries` for each text, `[texts, width]`; zeros for an empty one."""
         results, network = np.zeros((len(ids), width), np.float32), self._network
         filled = [row for row in range(len(ids)) if len(ids[row])]
-        vectors = tf.constant(self._vectors, tf.float32)
+        vectors = tf.constant(self._vectors if output == "similarity" else self._vectors[:1], tf.float32)
         for batch in micro_batches(ids, filled, network.sequence, self._compute, network.rows_at_once):
             real = batch.rows != FILLER
             results[batch.rows[real]] = self._forward(batch, vectors)[output].numpy()[real]

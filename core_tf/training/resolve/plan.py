@@ -10,20 +10,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from core_tf.data.labels.label_set import count_labels, listed
+from core_tf import limits
+from core_tf.data.labels.label_set import LabelSet, count_labels, listed
+from core_tf.data.labels.texts import LabelText
 from core_tf.data.splitting.options import PrepareOptions
 from core_tf.data.splitting.prepare import Dataset
 from core_tf.errors import UserError
-from core_tf.flags import FEW_ROWS_PREFIX, USER
-from core_tf.models import MODELS, Kind, families
-from core_tf.options import spelled
+from core_tf.flags import FEW_ROWS_PREFIX, MANY_LABELS_PREFIX, USER
+from core_tf.models import MODELS, SHORTLIST_MODEL, Kind, families
+from core_tf.models.options import ModelOptions
+from core_tf.options import Options, spelled
 from core_tf.runs.folder import RunFolder
-from core_tf.runs.settings import FewRowsOptions, Settings, TrainingOptions
+from core_tf.runs.settings import FewRowsOptions, ManyLabelsOptions, Settings, TrainingOptions
 from core_tf.runs.trained_rows import TrainedRows
 
 log = logging.getLogger(__name__)
-FEW_ROWS, STORED_RUN = "few rows", "the run being resumed"
-_STARTED_FROM_WORDS = ("bert_peak", "core_peak")
+FEW_ROWS, MANY_LABELS, STORED_RUN = "few rows", "many labels", "the run being resumed"
+_STARTED_FROM_WORDS = ("bert_peak", "core_peak", SHORTLIST_MODEL)
+_MOST_HELD_OUT_FOR_A_SHORTLIST = 3000  # Most of its labels have few rows, so they miss each one that is held out.
 
 
 class Setting(NamedTuple):
@@ -74,23 +78,33 @@ def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
     can_be_few = kind.is_pretrained and not kind.decodes and (not resumes or run.manifest.is_few)
     is_few = len(data.rows) <= (FewRowsOptions.from_values(flags).few_rows if can_be_few else 0)
 
+    label_count = len({*count_labels(data.rows), *data.descriptions})
+    if _needs_shortlist(flags, label_count, is_few, run if resumes else earlier, resumes):
+        model, kind = SHORTLIST_MODEL, MODELS[SHORTLIST_MODEL]
+        given["model"] = Setting(model, f"{given['many_labels'].source}, for {MANY_LABELS}")
+
     stored = _stored(run, flags) if resumes else {}
-    few_by_default, few_as_given = _for_few_rows(given) if is_few else ({}, {})
+    few_by_default, few_as_given = _adjusted(given, FewRowsOptions(), FEW_ROWS_PREFIX, FEW_ROWS) if is_few else ({}, {})
+    many_by_default, many_as_given = (
+        _adjusted(given, ManyLabelsOptions(), MANY_LABELS_PREFIX, MANY_LABELS) if kind.shortlists else ({}, {})
+    )
     layers: list[Layer] = [  # A later layer wins.
         _layer(families.defaults(model), f"default of --model={model}"),
         _inherited(earlier, flags) if earlier else {},
         _layer({"label_words": True} if data.descriptions else {}, "--labels"),
+        many_by_default,
         few_by_default,
         stored,
         given,
-        {name: setting for name, setting in few_as_given.items() if name not in stored},
+        {name: setting for name, setting in {**many_as_given, **few_as_given}.items() if name not in stored},
     ]
     foreign, names = families.foreign_flags(model), Settings().values().keys()
     if ignored := [f"--{name}" for name in flags if name in foreign]:
         log.warning("--model=%s does not use %s: ignored.", model, ", ".join(ignored))
     chosen = {name: setting for layer in layers for name, setting in layer.items() if name in names - foreign}
-    if data.rows and (few := {name: value for name, (value, source) in chosen.items() if FEW_ROWS in source}):
-        log.info("The rows are few, so training has %s.", spelled(few))
+    for case, reason in ((MANY_LABELS, f"There are {label_count:,} labels"), (FEW_ROWS, "The rows are few")):
+        if data.rows and (own := {name: value for name, (value, source) in chosen.items() if case in source}):
+            log.info("%s, so training has %s.", reason, spelled(own))
 
     seen = earlier.trained_rows() if earlier else None
     plan = Plan(
@@ -98,15 +112,17 @@ def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
         data=data,
         settings=Settings.from_values({name: setting.value for name, setting in chosen.items()}),
         sources={name: setting.source for name, setting in chosen.items()},
-        splitting=PrepareOptions.from_values(flags),
+        splitting=_splitting(flags, len(data.rows), kind),
         resumes=resumes,
         is_few=is_few,
-        # A flag says which rows to hold out, or there are several machines, which cannot cross-validate.
-        must_hold_out=any(map(flags.get, ("val_share", "test_share", "date_column"))) or bool(os.getenv("TF_CONFIG")),
+        # A flag says which rows to hold out; or there are several machines or a shortlist, which cannot cross-validate.
+        must_hold_out=any(map(flags.get, ("val_share", "test_share", "date_column")))
+        or bool(os.getenv("TF_CONFIG"))
+        or kind.shortlists,
         start_from=init_from,
         seen=seen and (seen.behind() if resumes else TrainedRows.of([], seen)),
     )
-    _check_is_trainable(plan)
+    _check_is_trainable(plan, label_count)
     return plan
 
 
@@ -114,16 +130,45 @@ def _layer(values: Mapping[str, Any], source: str) -> Layer:
     return {name: Setting(value, source) for name, value in values.items()}
 
 
-def _for_few_rows(given: Layer) -> tuple[Layer, Layer]:
-    """Gives what the `--few_rows_NAME` flags put in the place of `--NAME`: by default, and as they were given."""
+def _adjusted(given: Layer, defaults: Options, prefix: str, case: str) -> tuple[Layer, Layer]:
+    """Gives what flags such as `--few_rows_NAME` put in the place of `--NAME`: by default, and as they were given."""
     by_default, as_given = {}, {}
-    for flag, default in dataclasses.asdict(FewRowsOptions()).items():
-        name = flag.removeprefix(FEW_ROWS_PREFIX)
+    for flag, default in dataclasses.asdict(defaults).items():
+        name = flag.removeprefix(prefix)
         if name != flag and flag in given:
-            as_given[name] = Setting(given[flag].value, f"{given[flag].source}, for {FEW_ROWS}")
+            as_given[name] = Setting(given[flag].value, f"{given[flag].source}, for {case}")
         elif name != flag and default is not None:
-            by_default[name] = Setting(default, f"default for {FEW_ROWS}")
+            by_default[name] = Setting(default, f"default for {case}")
     return by_default, as_given
+
+
+def _needs_shortlist(
+    flags: Mapping[str, Any], label_count: int, is_few: bool, before: RunFolder | None, resumes: bool
+) -> bool:
+    """Says whether `--many_labels` changes the model. `before` is the run that is resumed, or that of `--init_from`."""
+    if not (most := flags.get("many_labels")):
+        return False
+    had_shortlist = before is not None and MODELS[before.settings.model.model].shortlists
+    if resumes or had_shortlist:
+        return had_shortlist
+    # Few rows gain more from cross-validation, and an earlier run with many labels has a head that is worth keeping.
+    stays = is_few or (before is not None and len(before.manifest.labels) > most)
+    return label_count > (max(most, limits.LABELS_ALL_SCORED) if stays else most)
+
+
+def _splitting(flags: Mapping[str, Any], rows: int, kind: Kind) -> PrepareOptions:
+    most = _MOST_HELD_OUT_FOR_A_SHORTLIST / rows if kind.shortlists and rows else 1.0
+    shares = {name: min(getattr(PrepareOptions, name), most) for name in ("val_share", "test_share")}
+    return PrepareOptions.from_values({**shares, **flags})
+
+
+def words_to_train_on(words: Mapping[str, LabelText], labels: LabelSet, model: ModelOptions) -> dict[str, LabelText]:
+    """Keeps the labels' words that become training rows: all with `--label_words`, else those of labels without rows.
+
+    A shortlist never trains on all, since they may outnumber the texts.
+    """
+    trains_on_all = model.label_words and not MODELS[model.model].shortlists
+    return {label: own for label, own in words.items() if trains_on_all or not labels.counts[label]}
 
 
 def _inherited(earlier: RunFolder, flags: Mapping[str, Any]) -> Layer:
@@ -162,9 +207,15 @@ def _stored(run: RunFolder, flags: Mapping[str, Any]) -> Layer:
     return kept
 
 
-def _check_is_trainable(plan: Plan) -> None:
+def _check_is_trainable(plan: Plan, label_count: int) -> None:
     """Refuses a model that could only give wrong answers from these rows."""
     model, data = plan.settings.model, plan.data
+    if label_count > limits.LABELS_ALL_SCORED and not plan.kind.shortlists:
+        raise UserError(
+            f"--model={model.model} scores every label, so it takes up to {limits.LABELS_ALL_SCORED:,}, and the "
+            f"data has {label_count:,}. Give --recipe=english or --recipe=multilingual, without --model. If the number "
+            "surprises you, check how the file is read with `core-tf inspect`."
+        )
     if not data.rows and (model.model not in _STARTED_FROM_WORDS or not model.label_words):
         raise UserError(
             "Without --train, the model is made from the labels' words, which needs --model=bert_peak and "

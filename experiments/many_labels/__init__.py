@@ -1,0 +1,1 @@
+"""Measurements with hundreds to tens of thousands of labels. docs/reference/measurements.md has the results."""
