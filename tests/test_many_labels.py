@@ -2,6 +2,7 @@
 
 import csv
 import html
+import itertools
 import json
 import os
 import re
@@ -75,7 +76,7 @@ def hundreds(tmp_path_factory, corpus, toy_bert):
 def thousands(tmp_path_factory, corpus, toy_bert):
     """The same rows, and 10,000 more labels that are only declared."""
     folder, parts = tmp_path_factory.mktemp("thousands"), corpus.name_parts
-    names = [HOSTILE, *(f"{first} {second}" for first in parts[35:135] for second in parts[135:235])]
+    names = [HOSTILE, *map(" ".join, itertools.product(parts[35:55], parts[55:75], parts[75:100]))]
     (folder / "labels.json").write_text(json.dumps(dict.fromkeys([*corpus.names, *names], "")))
     trained(folder, corpus, toy_bert, f"--labels={folder / 'labels.json'}")
     return folder
@@ -178,6 +179,16 @@ def test_tuning_lasts_through_more_steps_and_a_new_run_starts_from_this_one(hund
     assert {tuple(own["found_by"]) for own in alone["labels"].values()} == {("encoder",)}
 
 
+def test_two_replicas_train_and_score_as_one_does(hundreds, tmp_path, monkeypatch):
+    folder, command = hundreds
+    predict = ("predict", f"--run_dir={tmp_path}", f"--data={folder / 'test.jsonl'}")
+    with monkeypatch.context() as patch:
+        patch.setenv("CORE_TF_CPU_REPLICAS", "2")
+        result, on_two = cli(*command, f"--run_dir={tmp_path}"), cli(*predict).rows
+    assert "2 replicas" in result.err and result.json["best"]["blend"]["val_micro_f1"] > 0.7
+    assert [row["labels"] for row in on_two] == [row["labels"] for row in cli(*predict).rows]
+
+
 def test_the_estimator_answers_as_the_verbs_do(hundreds, corpus):
     estimator, rows = CoreClassifier.load(hundreds[0] / "run"), corpus.rows(100, 0)
     texts, labels = [row["text"] for row in rows], [row["labels"] for row in rows]
@@ -201,7 +212,7 @@ function type(text) {
   document.getElementById("search").value = text;
   document.getElementById("search").dispatchEvent(new Event("input"));
 }
-type("</SCRIPT>");
+type("ALERT(1)");
 Object.assign(seen, { found: names(), count: document.getElementById("count").textContent });
 type("");
 document.querySelector("#labels th button").click();

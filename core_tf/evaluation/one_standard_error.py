@@ -17,7 +17,9 @@ _HALVINGS = 7
 def one_standard_error_rule(pairs: Pairs) -> Decision:
     """Chooses one threshold and `min_labels` for micro-F1, from the judged pairs."""
     if len(pairs) < ENOUGH_ROWS:
-        return Decision.shared(DEFAULT_THRESHOLD, pairs.label_count)
+        # Among labels so many that they need a shortlist, the best of a text seldom reaches the default.
+        min_labels = min(fewest_labels(pairs.targets), 1) if pairs.scored < pairs.label_count else 0
+        return Decision.shared(DEFAULT_THRESHOLD, pairs.label_count, min_labels)
     rule = _nearest_good_threshold(pairs, min_labels=0)
     for min_labels in range(1, fewest_labels(pairs.targets) + 1):
         other = _nearest_good_threshold(pairs, min_labels)

@@ -105,4 +105,4 @@ def masked_softmax(scores: tf.Tensor, mask: tf.Tensor, axis: int = 1) -> tf.Tens
 def log_odds(probabilities: tf.Tensor) -> tf.Tensor:
     """Turns probabilities into finite logits."""
     probabilities = tf.clip_by_value(probabilities, 1e-20, 1 - 1e-7)
-    return tf.math.log(probabilities) - tf.math.log1p(-probabilities)
+    return tf.math.log(probabilities) - tf.math.log(1 - probabilities)  # ONNX has no log1p.

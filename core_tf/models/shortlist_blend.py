@@ -75,7 +75,7 @@ class ShortlistBlend:
             "margins": margins + self._variables["svm_bias"],
             "named": named,
             "named_early": named_early,
-            "size": tf.math.log1p(tf.reduce_sum(present, axis=1, keepdims=True)),
+            "size": tf.math.log(1 + tf.reduce_sum(present, axis=1, keepdims=True)),
         }
 
     def _proposals(self, read: Tensors, sources: Tensors) -> list[tf.Tensor]:

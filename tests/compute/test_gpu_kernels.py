@@ -65,6 +65,7 @@ RUNS = {
     "the paper on a V100": ("toy_bert", (PAPER,), "float16"),
     "few rows": ("toy_bert", ("--recipe=english", "--folds=2"), "float16"),
     "many rows": ("toy_bert", ("--recipe=english", "--few_rows=0"), "bfloat16"),
+    "many labels": ("toy_bert", ("--recipe=english", "--few_rows=0", "--many_labels=2", f"--val={TICKETS}"), "float16"),
 }
 
 

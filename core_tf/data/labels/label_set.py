@@ -13,6 +13,7 @@ from core_tf.data.examples import Example
 from core_tf.errors import UserError
 
 LabelMap = Mapping[str, "str | None"]  # From an earlier name to the present one. None drops a label.
+_FEW_LABELS = 250
 _MERE_MARKS = re.compile(r"^#|(?<!\d)\.|\.(?!\d)|[^\w+#.]|_")  # Those in `c#`, `c++` and `1.10` tell names apart.
 
 
@@ -74,13 +75,14 @@ def listed(names: Collection[str], most: int = 8) -> str:
     return ", ".join(map(repr, sorted(names)[:most])) + more
 
 
-def similar_names(labels: Iterable[str]) -> list[list[str]]:
-    """Groups that differ in case, accents, punctuation, a plural, or one letter of a longer name."""
+def similar_names(labels: Collection[str]) -> list[list[str]]:
+    """Groups names that differ in case, accents, punctuation or a plural; among few labels, also in one letter."""
     by_key = defaultdict(list)
     for label in labels:
         plain = _MERE_MARKS.sub("", unicodedata.normalize("NFKD", label.casefold())) or label
         keys = {plain, plain.removesuffix("s") if len(plain) > 3 else plain}
-        if 5 <= len(plain) <= 40 and "." not in label:  # Codes such as math.PR and math.RT differ on purpose.
+        # Codes such as math.PR and math.RT differ on purpose, and so do most neighbours in a long list: butter, batter.
+        if 5 <= len(plain) <= 40 and "." not in label and len(labels) <= _FEW_LABELS:
             keys |= {plain[:index] + plain[index + 1 :] for index, letter in enumerate(plain) if letter.isalpha()}
         for key in keys:
             by_key[key].append(label)

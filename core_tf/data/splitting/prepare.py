@@ -77,7 +77,7 @@ def prepare(
         label_map = {**dict.fromkeys(rare), **{old: None if new in rare else new for old, new in label_map.items()}}
     _check_label_count(len(counts) - len(rare) if train else len(declared))
     _check_label_count(len({*counts, *declared} - rare))
-    if similar := similar_names(label for label in {**counts, **declared} if label not in rare):
+    if similar := similar_names([label for label in {**counts, **declared} if label not in rare]):
         groups = "; ".join(" ~ ".join(map(repr, group)) for group in similar[:5])
         log.warning("Some labels have nearly equal names: %s. If they mean the same, give --label_map.", groups)
 

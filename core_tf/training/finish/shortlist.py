@@ -25,8 +25,8 @@ _ROWS_AT_ONCE = 500
 _WHOLE_NAME = 0.999
 _PRIOR_MATCHES = 3  # A name's own matches outweigh those of all names from this many on.
 _HIDDEN_UNITS = 16
-_PENALTY = 3.0
-_ITERATIONS = 200
+_PENALTY = 25.0
+_ITERATIONS = 100
 
 
 def names_to_match(labels: LabelSet) -> list[str]:

@@ -41,7 +41,9 @@ def tokenize(examples: Sequence[Example], network: Network, split: str | None = 
     if split:
         network.encoder.coverage.warn_once(texts)
     if cut and split:
-        log.info("%d of %d %s texts are truncated to %d tokens.", cut, len(ids), split, most)
+        reads_on = network.sequence.max_text_tokens
+        note = f" for the encoder; the words and the names read {reads_on}" * (reads_on > most)
+        log.info("%d of %d %s texts are truncated to %d tokens%s.", cut, len(ids), split, most, note)
     return Tokenized(ids, Targets.of(examples, network.labels))
 
 
