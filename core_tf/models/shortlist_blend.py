@@ -118,7 +118,7 @@ class ShortlistBlend:
             counted = tf.cast(_is_first(alike) & (ids > terms.NO_STEM), tf.float32)
             return (1 + tf.math.log(tf.reduce_sum(alike, axis=2))) * (1 + terms.LEAD_WEIGHT * lead) * counted
 
-        both = tf.concat([weights(own), weights(pairs) * terms.PAIR_WEIGHT], axis=1)
+        both = tf.concat([weights(own), weights(pairs)], axis=1)
         return _TextTerms(tf.concat([own, pairs], axis=1), both, tf.concat([lead, lead], axis=1))
 
     def _products(self, index: str, text_terms: tf.Tensor, values: list[tf.Tensor]) -> list[tf.Tensor]:

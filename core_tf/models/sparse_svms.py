@@ -18,7 +18,7 @@ from tqdm import tqdm
 
 from core_tf.data.labels.targets import Targets
 
-_C = 3.0
+_C = 2.0
 _TERMS_IN_FALSE_ROWS = 100_000  # So long texts get some 300 false rows, and titles 5,000.
 _FALSE_ROWS_FOR_A_TRUE_ONE = 12
 _RANDOM_SHARE = 0.2

@@ -17,7 +17,6 @@ from core_tf.encoders.tokenizers.vocabulary import Vocabulary
 
 NO_STEM = 0  # That of a token which says nothing, such as a hyphen. It is in no term, and a pair reaches over it.
 PAIR_FACTOR = 1_000_003  # Hashes two stems into one of the pairs' buckets.
-PAIR_WEIGHT = 1.25
 # A term that first occurs at token n counts 1 + LEAD_WEIGHT × exp(-n / LEAD_TOKENS) times, since a title comes first.
 LEAD_WEIGHT, LEAD_TOKENS = 2.0, 20.0
 _STEM_LETTERS = 7
@@ -39,9 +38,13 @@ class Terms(NamedTuple):
         stems = np.array([numbers.setdefault(stem, len(numbers)) for stem in spelled], np.int64)
         return cls(stems, len(numbers) + min(8 * tokens_in_training + 1, _MOST_BUCKETS))
 
+    @property
+    def first_pair(self) -> int:
+        return int(self.stems.max()) + 1
+
     def weigh(self, texts: Sequence[np.ndarray]) -> sparse.csr_matrix:
-        """Gives each term of each text (1 + log count) × its weight, `[texts, terms]`."""
-        first_pair, all_terms, all_values = int(self.stems.max()) + 1, [], []
+        """Gives each term of each text (1 + log count) × its weight for coming early, `[texts, terms]`."""
+        first_pair, all_terms, all_values = self.first_pair, [], []
         for ids in texts:
             stems = np.pad(self.stems[ids], (2, 0))
             own, before = stems[2:], np.where(stems[1:-1] == NO_STEM, stems[:-2], stems[1:-1])
@@ -49,7 +52,7 @@ class Terms(NamedTuple):
             both = np.concatenate([own, pairs * (own != NO_STEM) * (before != NO_STEM)])
             terms, first, counts = np.unique(both, return_index=True, return_counts=True)
             lead = 1 + LEAD_WEIGHT * np.exp(-(first % max(len(ids), 1)) / LEAD_TOKENS)
-            values = (1 + np.log(counts)) * lead * np.where(terms < first_pair, 1, PAIR_WEIGHT)
+            values = (1 + np.log(counts)) * lead
             all_terms.append(terms[terms != NO_STEM].astype(np.int32))
             all_values.append(values[terms != NO_STEM].astype(np.float32))
         content = np.concatenate(all_values), np.concatenate(all_terms), np.cumsum([0, *map(len, all_terms)])

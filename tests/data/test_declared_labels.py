@@ -5,8 +5,7 @@ import pytest
 
 from core_tf.data.examples import Example
 from core_tf.data.labels.declared import read_declared_labels
-from core_tf.data.labels.label_set import LabelSet
-from core_tf.data.labels.label_set import similar_names
+from core_tf.data.labels.label_set import LabelSet, similar_names
 from core_tf.data.labels.texts import label_text_rows, label_words
 from core_tf.data.reading.options import ReadOptions
 from core_tf.data.reading.training_files import split_paths

@@ -77,7 +77,8 @@ def many(*flags, labels=300, rows=2500):
         {"text": f"ticket {row}", "labels": [f"w{n}x" for n in range(row % labels, labels, rows)]}
         for row in range(rows)
     ]
-    return cli("train", "--dry_run", f"--train={write_jsonl(Path('many.jsonl'), lines)}", "--run_dir=run", *flags)
+    data = f"--train={write_jsonl(Path('many.jsonl'), lines)}", "--label_columns=labels"
+    return cli("train", "--dry_run", *data, "--run_dir=run", *flags)
 
 
 def test_the_recipes_follow_the_number_of_labels():
@@ -108,3 +109,11 @@ def test_a_run_that_began_without_a_shortlist_resumes_without_one():
     assert cli("train", "--recipe=english", "--noblend_words", f"--train={path}", "--run_dir=run").code == 0
     shown = plan("--recipe=english", "--noblend_words", "--many_labels=2").json
     assert shown["resumes"] and shown["settings"]["model"]["value"] == "bert_peak"
+
+
+def test_a_shortlist_that_started_from_another_resumes_with_its_own_settings():
+    flags = "--recipe=english", "--noblend_words", "--many_labels=2"
+    train = "train", *flags, f"--train={write_rows(Path('rows.jsonl'), range(2500))}"
+    assert cli(*train, "--run_dir=first").code == cli(*train, "--run_dir=run", "--init_from=first").code == 0
+    settings = plan(*flags, "--init_from=first").json["settings"]
+    assert [settings[name]["value"] for name in ("model", "max_length")] == ["bert_shortlist", 96]

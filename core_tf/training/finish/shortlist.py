@@ -24,6 +24,7 @@ LEAST_TRUE_PAIRS = 100  # In the validation rows. Fewer cannot tell how to weigh
 _ROWS_AT_ONCE = 500
 _WHOLE_NAME = 0.999
 _PRIOR_MATCHES = 3  # A name's own matches outweigh those of all names from this many on.
+_PAIR_WEIGHTS = {20: 0.5, 250: 1.25}  # By the texts' mean length: in a title, pairs would drown the stems.
 _HIDDEN_UNITS = 16
 _PENALTY = 25.0
 _ITERATIONS = 100
@@ -53,7 +54,9 @@ def fit_sources(terms: Terms, texts: Sequence[np.ndarray], targets: Targets, nam
     precision = (right + _PRIOR_MATCHES * (right.sum() + 1) / (matches.sum() + 2)) / (matches + _PRIOR_MATCHES)
     recall = (right + _PRIOR_MATCHES * (right.sum() + 1) / (rows.sum() + 2)) / (rows + _PRIOR_MATCHES)
 
-    idf[(text_counts < 2) & (np.arange(terms.total) > terms.stems.max()) | (text_counts == 0)] = 0  # Rare pairs.
+    # The words leave out a stem that no text has, and a pair that only one has.
+    pair_weight = np.interp(np.mean(list(map(len, texts))), *zip(*_PAIR_WEIGHTS.items()))
+    idf *= np.where(np.arange(terms.total) < terms.first_pair, text_counts > 0, pair_weight * (text_counts > 1))
     features.data *= idf[features.indices]
     features.eliminate_zeros()
     kernel, bias = fit_sparse_svms(normalize(features, copy=False), targets)

@@ -110,9 +110,7 @@ class _Fitting:
         path = self._run.held_out_file(OutOfFold.file_name(options))
         if not self._has_checkpoint:
             folds = self._holdout.folds if isinstance(self._holdout, CrossValidated) else ()
-            cross_validate(
-                trainer, self._train, folds, lambda fold: self._rows(self._to_train_on(self._start_labels(fold)), fold)
-            ).write(path)
+            cross_validate(trainer, self._train, folds, self._start_fold).write(path)
         scores, targets = OutOfFold.read(path), self._train.targets
         if len(scores.rows):
             estimate = Validation.of({"logits": scores.logits}, targets[scores.rows], options)
@@ -149,6 +147,9 @@ class _Fitting:
             noted = {label: list(own) for label, own in words.items()}
             run.store_manifest(dataclasses.replace(run.manifest, label_words=noted))
         return self._rows(words)
+
+    def _start_fold(self, left_out: Sequence[int]) -> Tokenized:
+        return self._rows(self._to_train_on(self._start_labels(left_out)), left_out)
 
     def _start_labels(self, left_out: Sequence[int] = ()) -> dict[str, LabelText]:
         """Starts labels from their words, if `--label_words` asks for that. Gives the words that are to be used."""

@@ -96,7 +96,8 @@ def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
         few_by_default,
         stored,
         given,
-        {name: setting for name, setting in {**many_as_given, **few_as_given}.items() if name not in stored},
+        many_as_given,
+        {name: setting for name, setting in few_as_given.items() if name not in stored},
     ]
     foreign, names = families.foreign_flags(model), Settings().values().keys()
     if ignored := [f"--{name}" for name in flags if name in foreign]:
@@ -107,6 +108,7 @@ def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
             log.info("%s, so training has %s.", reason, spelled(own))
 
     seen = earlier.trained_rows() if earlier else None
+    cannot_cross_validate = kind.shortlists or bool(os.getenv("TF_CONFIG"))  # The latter means several machines.
     plan = Plan(
         run=run,
         data=data,
@@ -115,10 +117,7 @@ def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
         splitting=_splitting(flags, len(data.rows), kind),
         resumes=resumes,
         is_few=is_few,
-        # A flag says which rows to hold out; or there are several machines or a shortlist, which cannot cross-validate.
-        must_hold_out=any(map(flags.get, ("val_share", "test_share", "date_column")))
-        or bool(os.getenv("TF_CONFIG"))
-        or kind.shortlists,
+        must_hold_out=cannot_cross_validate or any(map(flags.get, ("val_share", "test_share", "date_column"))),
         start_from=init_from,
         seen=seen and (seen.behind() if resumes else TrainedRows.of([], seen)),
     )
