@@ -33,7 +33,6 @@ MANY_LABELS_PREFIX = "many_labels_"
 _ADJUSTS = {
     "min_steps": ("epochs",),
     "many_labels": ("model",),
-    "many_labels_min_steps": ("epochs", "min_steps"),
     "many_labels_max_steps": ("epochs", "max_steps"),
 }
 

@@ -103,8 +103,7 @@ class ManyLabelsOptions(Options):
     many_labels_freeze_word_table: bool | None = option(None, "Whether a shortlist gets --freeze_word_table.")
     many_labels_max_length: int | None = option(None, "The --max_length for a shortlist's encoder.", at_least=4)
     many_labels_max_steps: int | None = option(None, "The --max_steps for a shortlist; --epochs lifts it.", at_least=1)
-    many_labels_min_steps: int | None = option(None, "The --min_steps for a shortlist.", at_least=0)
-    many_labels_learning_rate: float | None = option(None, "The --learning_rate for a shortlist.", above=0)
+    many_labels_head_rate_factor: float | None = option(None, "The --head_rate_factor for a shortlist.", above=0)
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,10 @@ class Tokenizer:
 
         rows, cut = [], 0
         for text in texts:
-            ids = np.frombuffer(b"".join(map(packed_ids, readable_part(text).split(" "))), np.int32)
+            words = readable_part(text).split(" ")
+            ids = np.frombuffer(b"".join(map(packed_ids, words[: keep + 1])), np.int32)
+            if len(ids) <= keep < len(words) - 1:  # Some of those words gave no piece, so the rest may count.
+                ids = np.frombuffer(b"".join(map(packed_ids, words)), np.int32)
             rows.append(ids[:keep].copy())
             cut += len(ids) > keep
         return rows, cut

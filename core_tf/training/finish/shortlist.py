@@ -99,7 +99,9 @@ def _count_matches(features: sparse.csr_matrix, names: sparse.csr_matrix, target
     counts = np.zeros((2, targets.label_count))
     for start in range(0, len(targets), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        occurs, known = features[rows].sign() @ names > _WHOLE_NAME, targets.matrix[rows]
+        occurs, known = features[rows].sign() @ names, targets.matrix[rows]
+        occurs.data = occurs.data > _WHOLE_NAME  # Comparing the matrix would first sort its many partial matches.
+        occurs.eliminate_zeros()
         counts[0] += (occurs > (known == UNJUDGED)).getnnz(axis=0)
         counts[1] += occurs.multiply(known == 1).getnnz(axis=0)
     return counts
