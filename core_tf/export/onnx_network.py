@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import tensorflow as tf
 import tf2onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from core_tf.export.onnx_builder import OPSET, RUNTIME_DOMAIN, Graph
 from core_tf.export.onnx_encoder import OnnxEncoder
@@ -53,9 +53,19 @@ class OnnxNetwork:
 
 
 def _convert_all_but_encoder(network: Network) -> onnx.GraphProto:
-    """Converts `Network.__call__` with a gap: the encoder's inputs are outputs, and its outputs are inputs."""
+    """Converts `Network.__call__` with a gap: the encoder's inputs are outputs, and its outputs are inputs.
 
-    def around_encoder(text_ids: tf.Tensor, states: tf.Tensor, pooled: tf.Tensor) -> Tensors:
+    The network's tables pass as inputs too, and then become constants. tf2onnx would copy them dozens of times.
+    """
+    places = network.tables()
+    tables = [namespace[key] for namespace, key in places]
+
+    def put(values: Sequence[Any]) -> None:
+        for (namespace, key), value in zip(places, values):
+            namespace[key] = value
+
+    def around_encoder(text_ids: tf.Tensor, states: tf.Tensor, pooled: tf.Tensor, *stand_ins: tf.Tensor) -> Tensors:
+        put(stand_ins)
         lengths = tf.fill(tf.shape(text_ids)[:1], tf.shape(text_ids)[1])
         sequence = network.sequence.join(*network.encoder_text(text_ids, lengths))
         outputs = network.blended(network.head(Encoded(sequence, states, pooled), training=False), text_ids, lengths)
@@ -68,10 +78,18 @@ def _convert_all_but_encoder(network: Network) -> onnx.GraphProto:
         tf.TensorSpec([None, None], tf.int32, GRAPH_INPUT),
         tf.TensorSpec([None, None, hidden], tf.float32, "states"),
         tf.TensorSpec([None, hidden], tf.float32, "pooled"),
+        *(tf.TensorSpec(table.shape, table.dtype, f"table_{index}") for index, table in enumerate(tables)),
     ]
     function = tf.function(around_encoder, autograph=False)
     handlers: dict[str, Any] = {"UnsortedSegmentSum": (_segment_sum, [])}
-    return tf2onnx.convert.from_function(function, inputs, opset=OPSET, custom_op_handlers=handlers)[0].graph
+    try:
+        graph = tf2onnx.convert.from_function(function, inputs, opset=OPSET, custom_op_handlers=handlers)[0].graph
+    finally:
+        put(tables)
+    graph.initializer.extend(
+        numpy_helper.from_array(table.numpy(), spec.name) for table, spec in zip(tables, inputs[3:])
+    )
+    return graph
 
 
 def _segment_sum(graph: Any, node: Any, name: str, arguments: Any) -> None:

@@ -121,6 +121,10 @@ class ShortlistNetwork(Network):
     def blended(self, outputs: Tensors, text_ids: tf.Tensor, lengths: tf.Tensor) -> Tensors:
         return self.blend.rerank(self.head, outputs, text_ids, lengths) if self.blend else outputs
 
+    def tables(self) -> list[tuple[dict[str, Any], str]]:
+        arrays = self.blend.arrays if self.blend else {}
+        return [(vars(self.head), "vectors"), *((arrays, name) for name in arrays)]
+
     def bias(self) -> np.ndarray:
         """Gives zeros: a logit depends on the other labels' too, so no part of it is fixed."""
         return np.zeros(len(self.labels))

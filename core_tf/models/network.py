@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Mapping, Sequence
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -91,6 +92,10 @@ class Network:
     @property
     def stored_weights(self) -> dict[str, tf.Variable]:
         return {**self.weights, **(self.blend.weights if self.blend else {})}
+
+    def tables(self) -> list[tuple[dict[str, Any], str]]:
+        """Lists where the weights are kept that grow with the labels or the terms: each as a namespace and a key."""
+        return []
 
     def bias(self) -> np.ndarray:
         """Gives the part of each logit that no token accounts for, `[labels]`."""

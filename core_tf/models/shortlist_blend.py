@@ -34,7 +34,7 @@ class ShortlistBlend:
 
     def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
         self.weights = blend_variables(weights)
-        self._variables = own = {name.removeprefix(PREFIX): variable for name, variable in self.weights.items()}
+        self.arrays = own = {name.removeprefix(PREFIX): variable for name, variable in self.weights.items()}
         self._label_count, self._first_pair = own["svm_bias"].shape[0], int(weights[PREFIX + "stems"].max()) + 1
         self._buckets = own["idf"].shape[0] - self._first_pair
 
@@ -48,7 +48,7 @@ class ShortlistBlend:
         features = self._features(head, read, sources, candidates)
         is_new = _is_first(tf.cast(candidates[:, :, None] == candidates[:, None], tf.float32))
         outputs = {"candidates": candidates, "features": features, "is_new": is_new}
-        if "hidden_kernel" in self._variables:
+        if "hidden_kernel" in self.arrays:
             logits, best = tf.math.top_k(tf.where(is_new, self._combine(features), _NEVER), read["shortlist"].shape[1])
             outputs.update(logits=logits, shortlist=tf.gather(candidates, best, batch_dims=1))
         return outputs
@@ -60,19 +60,19 @@ class ShortlistBlend:
         sources = self._sources(text_ids, lengths)
         found = [tf.reduce_any(labels[:, :, None] == own[:, None], axis=2) for own in self._proposals(read, sources)]
         # A source fills its places even with labels of which it sees nothing.
-        found[1] &= tf.gather(sources["margins"] - self._variables["svm_bias"], labels, batch_dims=1) > 0
+        found[1] &= tf.gather(sources["margins"] - self.arrays["svm_bias"], labels, batch_dims=1) > 0
         found[2] &= tf.gather(sources["named"], labels, batch_dims=1) > 0
         return {"logits": self._combine(self._features(head, read, sources, labels)), "found": tf.stack(found, axis=2)}
 
     def _sources(self, text_ids: tf.Tensor, lengths: tf.Tensor) -> Tensors:
         """Scores all labels, `[batch, labels]`: the SVMs' `margins`, and the share of each name that is `named`."""
         text = self._terms(text_ids, lengths)
-        tf_idf = tf.math.l2_normalize(text.weights * tf.gather(self._variables["idf"], text.terms), axis=1)
+        tf_idf = tf.math.l2_normalize(text.weights * tf.gather(self.arrays["idf"], text.terms), axis=1)
         present = tf.sign(text.weights)
         (margins,) = self._products("svm", text.terms, [tf_idf])
         named, named_early = self._products("name", text.terms, [present, present * text.lead])
         return {
-            "margins": margins + self._variables["svm_bias"],
+            "margins": margins + self.arrays["svm_bias"],
             "named": named,
             "named_early": named_early,
             "size": tf.math.log(1 + tf.reduce_sum(present, axis=1, keepdims=True)),
@@ -81,7 +81,7 @@ class ShortlistBlend:
     def _proposals(self, read: Tensors, sources: Tensors) -> list[tf.Tensor]:
         """Gives the candidates of the encoder, the words and the names, each `[batch, shortlist]`."""
         whole = tf.square(tf.square(sources["named"]))
-        named = whole * (0.3 + sources["named_early"]) * self._variables["name_trust"]
+        named = whole * (0.3 + sources["named_early"]) * self.arrays["name_trust"]
         size = read["shortlist"].shape[1]
         return [read["shortlist"], *(tf.math.top_k(values, size).indices for values in (sources["margins"], named))]
 
@@ -97,17 +97,17 @@ class ShortlistBlend:
             *(named, named_early, tf.square(tf.square(named))),
             sources["size"] + tf.zeros_like(margins),
         ]
-        return tf.concat([tf.stack(by_pair, axis=2), tf.gather(self._variables["label_facts"], labels)], axis=2)
+        return tf.concat([tf.stack(by_pair, axis=2), tf.gather(self.arrays["label_facts"], labels)], axis=2)
 
     def _combine(self, features: tf.Tensor) -> tf.Tensor:
-        weights = self._variables
+        weights = self.arrays
         hidden = tf.tanh(tf.matmul(features, weights["hidden_kernel"]) + weights["hidden_bias"])
         return tf.reduce_sum(hidden * weights["output_kernel"], axis=2) + weights["output_bias"]
 
     def _terms(self, text_ids: tf.Tensor, lengths: tf.Tensor) -> _TextTerms:
         mask = tf.sequence_mask(lengths, tf.shape(text_ids)[1], tf.int64)
         # The place at the end keeps an empty text from making empty tensors.
-        stems = tf.pad(tf.gather(self._variables["stems"], text_ids) * mask, [[0, 0], [2, 1]])
+        stems = tf.pad(tf.gather(self.arrays["stems"], text_ids) * mask, [[0, 0], [2, 1]])
         own, before = stems[:, 2:], tf.where(stems[:, 1:-1] == terms.NO_STEM, stems[:, :-2], stems[:, 1:-1])
         pairs = self._first_pair + (before * terms.PAIR_FACTOR + own) % self._buckets
         pairs *= tf.cast((own > terms.NO_STEM) & (before > terms.NO_STEM), tf.int64)
@@ -126,7 +126,7 @@ class ShortlistBlend:
 
         The matrix is stored by rows, and only those of the terms that have a first value are read.
         """
-        offsets, labels, weights = (self._variables[f"{index}_{part}"] for part in ("offsets", "labels", "weights"))
+        offsets, labels, weights = (self.arrays[f"{index}_{part}"] for part in ("offsets", "labels", "weights"))
         batch, width = tf.shape(text_terms)[0], tf.shape(text_terms)[1]
         flat = tf.reshape(text_terms, [-1])
         starts = tf.cast(tf.gather(offsets, flat), tf.int32)
