@@ -72,7 +72,7 @@ def test_multilingual_trains_an_encoder_of_its_kind_and_fits_its_own(tmp_path, m
 
 def test_any_other_flag_wins_wherever_it_stands():
     expected = {**parsed("--recipe=english"), "epochs": 7, "blend_words": False}
-    del expected["min_steps"]  # It would outweigh the epochs.
+    del expected["min_steps"], expected["many_labels_max_steps"]  # They would outweigh the epochs.
     assert parsed("--epochs=7", "--recipe=english", "--noblend_words") == expected != parsed("--recipe=english")
 
 

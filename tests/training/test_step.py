@@ -78,7 +78,7 @@ def test_onelabs_loss_is_also_summed_over_judged_labels_and_averaged_over_texts(
     onelab = network(compute=compute, encoder=str(toy_bert), model="bert_onelab", **NO_DROPOUT)
     data = Tokenized(onelab.tokenizer.encode(TEXTS, 20)[0], Targets.from_array(PARTLY_JUDGED))
     trainer, schedule, progress = Trainer(onelab, options, compute), Schedule([0] * 9, options), Progress()
-    p, _ = trainer.scorer.scores(data.ids)
+    p = trainer.scorer.scores(data.ids).probabilities
     trainer.take_step(next(trainer.batches(data, schedule, 0)), schedule, progress, Monitor(0, 1, shown=False))
     assert progress.loss_sum == pytest.approx(-np.log(np.where(TARGETS, p, 1 - p))[JUDGED].sum() / 9, rel=1e-5)
 
