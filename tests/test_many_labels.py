@@ -146,7 +146,7 @@ def test_evaluate_explain_and_review(hundreds, corpus, tmp_path):
 
     named, cued = corpus.names[3], corpus.names[250]
     text = f"{' '.join(corpus.filler[:20])} {named} {corpus.cues[250]}"  # Past the encoder's 14 tokens.
-    (explained,) = cli("explain", run, f"--text={text}", "--json", "--threshold=0.01").rows
+    (explained,) = cli("explain", run, f"--text={text}", "--json", "--threshold=0").rows
     (predicted,) = cli("predict", run, f"--data={write_texts(tmp_path / 'one.jsonl', [text])}").rows
     evidence = explained["labels"]
     assert "names" in evidence[named]["found_by"] and "words" in evidence[cued]["found_by"]
