@@ -123,7 +123,7 @@ class ShortlistNetwork(Network):
 
     def tables(self) -> list[tuple[dict[str, Any], str]]:
         arrays = self.blend.arrays if self.blend else {}
-        return [(vars(self.head), "vectors"), *((arrays, name) for name in arrays)]
+        return [(self.head.__dict__, "vectors"), *((arrays, name) for name in arrays)]
 
     def bias(self) -> np.ndarray:
         """Gives zeros: a logit depends on the other labels' too, so no part of it is fixed."""

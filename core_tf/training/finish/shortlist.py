@@ -55,7 +55,7 @@ def fit_sources(terms: Terms, texts: Sequence[np.ndarray], targets: Targets, nam
     recall = (right + _PRIOR_MATCHES * (right.sum() + 1) / (rows.sum() + 2)) / (rows + _PRIOR_MATCHES)
 
     # The words leave out a stem that no text has, and a pair that only one has.
-    pair_weight = np.interp(np.mean(list(map(len, texts))), *zip(*_PAIR_WEIGHTS.items()))
+    pair_weight = np.interp(np.mean(list(map(len, texts))), list(_PAIR_WEIGHTS), list(_PAIR_WEIGHTS.values()))
     idf *= np.where(np.arange(terms.total) < terms.first_pair, text_counts > 0, pair_weight * (text_counts > 1))
     features.data *= idf[features.indices]
     features.eliminate_zeros()
