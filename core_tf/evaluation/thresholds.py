@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from core_tf.data.labels.targets import Targets
 from core_tf.errors import UserError
 from core_tf.evaluation.decision import Decision
-from core_tf.evaluation.pairs import Pairs
 from core_tf.options import Options, option
+
+if TYPE_CHECKING:  # The light install imports this module for its flags, and has no SciPy.
+    from core_tf.data.labels.targets import Targets
+    from core_tf.evaluation.pairs import Pairs
 
 # Even in log-odds, so that it is as fine near 0 and 1 as in the middle; it includes 0.5.
 _LOG_ODDS = np.linspace(-9, 9, 361)
