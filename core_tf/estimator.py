@@ -30,14 +30,13 @@ from core_tf.files import read_json, write_json, written_whole
 from core_tf.inference.held_out import score_own_rows, score_rows
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.models import families
-from core_tf.models.options import ModelOptions
 from core_tf.options import Options, option
-from core_tf.recipes import RECIPES, RecipeOptions
+from core_tf.recipes import RECIPES
 from core_tf.reporting.explanation_text import for_json
 from core_tf.runs.copies import ScratchRun, copy_run
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.objective import TuningRows
-from core_tf.runs.settings import FewRowsOptions, ManyLabelsOptions, TrainingOptions
+from core_tf.runs.settings import SHARED_OPTIONS
 from core_tf.training.finish import tuning
 from core_tf.training.pipeline import train
 
@@ -49,16 +48,7 @@ class _LabelOptions(Options):
     label_separator: str | None = option(None, "What separates the labels in a string of `y`.")
 
 
-_OPTIONS = (
-    RecipeOptions,
-    ModelOptions,
-    TrainingOptions,
-    FewRowsOptions,
-    ManyLabelsOptions,
-    ComputeOptions,
-    PrepareOptions,
-    _LabelOptions,
-)
+_OPTIONS = (*SHARED_OPTIONS, _LabelOptions)
 _COLUMNS_FILE = "estimator.json"
 
 

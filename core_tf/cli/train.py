@@ -8,14 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from core_tf.cli.common import Values
 from core_tf.cli.console import print_json
-from core_tf.compute.options import ComputeOptions
 from core_tf.data.reading.options import ReadOptions
 from core_tf.data.splitting.options import PrepareOptions
 from core_tf.errors import UserError
-from core_tf.models.options import ModelOptions
 from core_tf.options import REQUIRED, Options, option
-from core_tf.recipes import RecipeOptions
-from core_tf.runs.settings import FewRowsOptions, ManyLabelsOptions, TrainingOptions
+from core_tf.runs.settings import SHARED_OPTIONS
 
 if TYPE_CHECKING:
     from core_tf.data.splitting.prepare import Dataset
@@ -40,16 +37,7 @@ class DryRunFlags(Options):
     dry_run: bool = option(False, "Print the settings with their sources, the labels, rows and steps; write nothing.")
 
 
-RECIPE_OPTIONS = (
-    RecipeOptions,
-    ModelOptions,
-    TrainingOptions,
-    FewRowsOptions,
-    ManyLabelsOptions,
-    ComputeOptions,
-    PrepareOptions,
-    ReadOptions,
-)
+RECIPE_OPTIONS = (*SHARED_OPTIONS, ReadOptions)
 OPTIONS = (TrainFlags, DryRunFlags, *RECIPE_OPTIONS)
 COMMON_FLAGS = (
     *("run_dir", "train", "val", "dry_run", "recipe", "model", "encoder", "max_length"),

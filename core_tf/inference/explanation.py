@@ -66,15 +66,15 @@ def explain(scorer: NetworkScorer, text: str, labels: Sequence[int], most_window
     by_word = {
         window: _summed_by_word(shares[window], owners[window], len(spans))
         if is_exact
-        else logits[window] - _occluded(scorer, windows[window], owners[window], len(spans), labels, logits[window])
+        else _occluded(scorer, windows[window], owners[window], len(spans), labels, logits[window])
         for window in set(best_windows)
     }
-    evidence = []
+    evidence, bias = [], network.bias()
     for place, (label, window) in enumerate(zip(labels, best_windows)):
         weights, logit = by_word[window][:, place], float(logits[window, place])
         rest = float(shares[window][:, place].sum() - weights.sum()) if is_exact else 0.0
         sources = None if found is None else tuple(compress(SOURCES, found[window, place]))
-        evidence.append(Evidence(network.labels[label], logit, float(network.bias()[label]), weights, rest, sources))
+        evidence.append(Evidence(network.labels[label], logit, float(bias[label]), weights, rest, sources))
     attention = None
     if "attention" in network.model.output:
         alphas = scorer.outputs("attention", windows)
@@ -92,8 +92,8 @@ def _summed_by_word(by_position: np.ndarray, owners: np.ndarray, words: int) -> 
 def _occluded(
     scorer: NetworkScorer, ids: np.ndarray, owners: np.ndarray, words: int, labels: Sequence[int], logits: np.ndarray
 ) -> np.ndarray:
-    """Gives the labels' logits with each word deleted, `[words, labels]`. One that `ids` lack leaves `logits`."""
-    without = np.tile(logits.astype(float), (words, 1))
+    """How far the `logits` of `labels` fall when each word is deleted, `[words, labels]`."""
+    falls = np.zeros((words, len(labels)))
     if len(present := np.unique(owners)):
-        without[present] = scorer.judge([ids[owners != word] for word in present], labels)["logits"]
-    return without
+        falls[present] = logits - scorer.judge([ids[owners != word] for word in present], labels)["logits"]
+    return falls

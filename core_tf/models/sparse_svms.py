@@ -33,9 +33,8 @@ def fit_sparse_svms(features: sparse.csr_matrix, targets: Targets) -> tuple[spar
     """Fits each label's SVM on judged rows of `features`, `[rows, terms]`. Gives `[terms, labels]`, and the biases."""
     count, by_term, by_label = targets.label_count, features.T.tocsr(), targets.matrix.T.tocsr()
     # Labels come in order of frequency, so dealing them out gives the tasks a like size.
-    tasks = [
-        np.arange(count)[first :: count // _LABELS_IN_A_TASK + 1] for first in range(count // _LABELS_IN_A_TASK + 1)
-    ]
+    task_count = count // _LABELS_IN_A_TASK + 1
+    tasks = [np.arange(first, count, task_count) for first in range(task_count)]
     pool = Parallel(n_jobs=-1 if count > _LABELS_FOR_ONE_PROCESS else 1, return_as="generator")
     fitted: dict[int, Svm] = {}
     with tqdm(total=count, unit="SVM", delay=30, mininterval=30) as progress:

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from core_tf.compute.options import ComputeOptions
+from core_tf.data.splitting.options import PrepareOptions
 from core_tf.errors import UserError
 from core_tf.models import families
 from core_tf.models.options import ModelOptions
 from core_tf.options import Options, option
+from core_tf.recipes import RecipeOptions
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,18 @@ class ManyLabelsOptions(Options):
     many_labels_max_length: int | None = option(None, "The --max_length for a shortlist's encoder.", at_least=4)
     many_labels_max_steps: int | None = option(None, "The --max_steps for a shortlist; --epochs lifts it.", at_least=1)
     many_labels_head_rate_factor: float | None = option(None, "The --head_rate_factor for a shortlist.", above=0)
+
+
+# The flags of `train` that the estimator has too: all but those for files and their reading.
+SHARED_OPTIONS = (
+    RecipeOptions,
+    ModelOptions,
+    TrainingOptions,
+    FewRowsOptions,
+    ManyLabelsOptions,
+    ComputeOptions,
+    PrepareOptions,
+)
 
 
 @dataclass(frozen=True)
