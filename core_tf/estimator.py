@@ -15,8 +15,6 @@ from sklearn.utils.validation import check_is_fitted
 from core_tf import flags, limits
 from core_tf.compute.options import ComputeOptions
 from core_tf.data.examples import Example
-from core_tf.data.labels.label_set import relabel
-from core_tf.data.labels.targets import Targets
 from core_tf.data.reading import in_memory
 from core_tf.data.reading.options import ReadOptions, Schema
 from core_tf.data.splitting.options import PrepareOptions
@@ -24,10 +22,10 @@ from core_tf.data.splitting.prepare import prepare
 from core_tf.errors import UserError
 from core_tf.evaluation.decision import Prediction
 from core_tf.evaluation.metrics import micro_f1
-from core_tf.evaluation.pairs import Pairs
-from core_tf.evaluation.thresholds import ThresholdOptions
+from core_tf.evaluation.options import ThresholdOptions
 from core_tf.files import read_json, write_json, written_whole
-from core_tf.inference.held_out import score_own_rows, score_rows
+from core_tf.inference.held_out import Scored, score_own_rows, score_rows
+from core_tf.inference.restriction import Names
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.models import families
 from core_tf.options import Options, option
@@ -39,6 +37,7 @@ from core_tf.runs.objective import TuningRows
 from core_tf.runs.settings import SHARED_OPTIONS
 from core_tf.training.finish import tuning
 from core_tf.training.pipeline import train
+from core_tf.training.resolve.plan import earlier_labels
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,8 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
             values.setdefault(name, default)
         reading = Schema(label_separator=values.get("label_separator"))
         data = in_memory.training_data(X, y, validation, reading.label_separator)
-        train(values, prepare(data.train, data.val, PrepareOptions.from_values(values), reading), run)
+        options, earlier = PrepareOptions.from_values(values), earlier_labels(values, run)
+        train(values, prepare(data.train, data.val, options, reading, earlier), run)
         if data.columns:
             write_json(run.path / _COLUMNS_FILE, {"columns": data.columns})
         if hasattr(self, "tuning_"):
@@ -113,13 +113,17 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         shrinkage: float = ThresholdOptions.shrinkage,
         min_labels: int | None = None,
         windows: int | None = None,
+        precision_confidence: float | None = None,
+        sure_accuracy: float | None = None,
     ) -> CoreClassifier:
         """Fits thresholds on `X` and `y`, or else on the validation rows, as `core-tf tune` does with those flags.
 
         `tuning_` then holds what that verb prints. A folder that was loaded stays as it is.
         """
         check_is_fitted(self)
-        options = ThresholdOptions(objective, target_precision, per_label, shrinkage, min_labels)
+        options = ThresholdOptions(
+            objective, target_precision, per_label, shrinkage, min_labels, precision_confidence, sure_accuracy
+        )
         if (X is None) != (y is None):
             raise UserError("Give both X and y, or neither to tune on the validation rows.")
         if windows is not None and not 1 <= windows <= limits.WINDOWS:
@@ -138,22 +142,45 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         """Gives each label's probability, `[texts, classes_]`."""
         return self._in_class_order(self._predict(X)).scores
 
-    def predict(self, X: Iterable[str], top_k: int | None = None) -> Any:
+    def predict(
+        self,
+        X: Iterable[str],
+        top_k: int | None = None,
+        *,
+        only_labels: Names | None = None,
+        without_labels: Names | None = None,
+    ) -> Any:
         """Gives each text's labels, as a sorted list of names; or a 0/1 matrix, if `fit` got one.
 
-        With `top_k` they are each text's best, and a list has them best first.
+        With `top_k` they are each text's best, and a list has them best first. `only_labels` and
+        `without_labels` are lists of names that restrict this call.
         """
-        prediction = self._predict(X, top_k)
+        prediction = self._predict(X, top_k, only_labels, without_labels)
         if self._answers_in_matrix:
             return self._in_class_order(prediction).predicted.astype(int)
         return prediction.names(self._predictor.labels, best_first=bool(top_k))
 
+    def tag(
+        self,
+        X: Iterable[str],
+        top_k: int | None = None,
+        *,
+        only_labels: Names | None = None,
+        without_labels: Names | None = None,
+    ) -> list[dict[str, Any]]:
+        """Gives each text's `labels`, best first, their `scores`, and `sure` if the model was tuned for that."""
+        return self._predict(X, top_k, only_labels, without_labels).records(self._predictor.labels)
+
+    def drift(self, X: Iterable[str]) -> dict[str, Any]:
+        """Compares texts with those on which the model was validated, and gives what `core-tf drift` prints."""
+        check_is_fitted(self)
+        return self._predictor.drift(Example(*row) for row in enumerate(in_memory.texts(X), 1))
+
     def score(self, X: Iterable[str], y: Any) -> float:
         """Computes micro-F1 over the judged pairs. A label that training never saw counts as missed."""
-        examples, known = self._examples(X, y), set(self._predictor.labels)
-        scores, predicted, shortlist = self._predict([example.text for example in examples])
-        pairs = Pairs.of(Targets.of(examples, self._predictor.labels), scores, shortlist)
-        return micro_f1(pairs.truth, pairs.given(predicted), sum(len({*row.labels} - known) for row in examples))
+        examples = self._examples(X, y)
+        scored = Scored(examples, self._predictor.model, self._predict([row.text for row in examples]), "X and y")
+        return micro_f1(scored.pairs.truth, scored.given, scored.lacking.sum())
 
     def explain(self, X: Iterable[str]) -> list[dict[str, Any]]:
         """Gives the words behind each text's labels, as `core-tf explain --json` does."""
@@ -251,11 +278,13 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
             self._predictor.model.reading,
         )
         separator = None if "label_separator" in reading.guessed else reading.label_separator
-        return relabel(in_memory.examples(X, y, classes, separator), self._predictor.run.labels.label_map)
+        return self._predictor.run.labels.applied_to(in_memory.examples(X, y, classes, separator))
 
-    def _predict(self, X: Iterable[str], top_k: int | None = None) -> Prediction:
+    def _predict(
+        self, X: Iterable[str], top_k: int | None = None, only: Names | None = None, without: Names | None = None
+    ) -> Prediction:
         check_is_fitted(self)
-        prediction = self._predictor.predict(in_memory.texts(X), top_k)
+        prediction = self._predictor.predict(in_memory.texts(X), top_k, self._predictor.allowed(only, without))
         self._predictor.warn_of_cut_texts()
         return prediction
 
@@ -263,5 +292,5 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         """Gives a column to each of `classes_`. One of the matrix that no training row had stays zero."""
         places = {label: index for index, label in enumerate(self._predictor.labels)}
         columns = [places.get(str(name), -1) for name in self.classes_]
-        scores, predicted, _ = prediction.for_all_labels(len(places))
+        scores, predicted, *_ = prediction.for_all_labels(len(places))
         return Prediction(*(np.pad(values, [(0, 0), (0, 1)])[:, columns] for values in (scores, predicted)))

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from core_tf.data.examples import Example
 from core_tf.data.reading import in_memory
 from core_tf.errors import UserError
 from core_tf.evaluation.decision import Prediction
+from core_tf.inference.restriction import Names
 from core_tf.runtime.predictor import OnnxPredictor
 
 
@@ -28,15 +31,43 @@ class Tagger:
         self._columns = sorted(range(len(labels)), key=labels.__getitem__)
         self.classes_ = np.array(labels)[self._columns]
 
-    def predict(self, texts: Iterable[str], top_k: int | None = None) -> list[list[str]]:
-        """Gives each text's labels, as a sorted list of names; or its `top_k` best labels, best first."""
-        return self._predict(texts, top_k).names(self._predictor.labels, best_first=bool(top_k))
+    def predict(
+        self,
+        texts: Iterable[str],
+        top_k: int | None = None,
+        *,
+        only_labels: Names | None = None,
+        without_labels: Names | None = None,
+    ) -> list[list[str]]:
+        """Gives each text's labels, as a sorted list of names; or its `top_k` best labels, best first.
+
+        `only_labels` and `without_labels` are lists of names that restrict this call.
+        """
+        prediction = self._predict(texts, top_k, only_labels, without_labels)
+        return prediction.names(self._predictor.labels, best_first=bool(top_k))
+
+    def tag(
+        self,
+        texts: Iterable[str],
+        top_k: int | None = None,
+        *,
+        only_labels: Names | None = None,
+        without_labels: Names | None = None,
+    ) -> list[dict[str, Any]]:
+        """Gives each text's `labels`, best first, their `scores`, and `sure` if the model was tuned for that."""
+        return self._predict(texts, top_k, only_labels, without_labels).records(self._predictor.labels)
+
+    def drift(self, texts: Iterable[str]) -> dict[str, Any]:
+        """Compares texts with those on which the model was validated, and gives what `core-tf drift` prints."""
+        return self._predictor.drift(Example(*row) for row in enumerate(in_memory.texts(texts), 1))
 
     def predict_proba(self, texts: Iterable[str]) -> np.ndarray:
         """Gives each label's probability, `[texts, classes_]`. A label that is off a text's shortlist has 0."""
         return self._predict(texts).for_all_labels(len(self.classes_)).scores[:, self._columns]
 
-    def _predict(self, texts: Iterable[str], top_k: int | None = None) -> Prediction:
-        prediction = self._predictor.predict(in_memory.texts(texts), top_k)
+    def _predict(
+        self, texts: Iterable[str], top_k: int | None = None, only: Names | None = None, without: Names | None = None
+    ) -> Prediction:
+        prediction = self._predictor.predict(in_memory.texts(texts), top_k, self._predictor.allowed(only, without))
         self._predictor.warn_of_cut_texts()
         return prediction

@@ -15,7 +15,6 @@ import sys
 import threading
 import time
 from pathlib import Path
-from types import SimpleNamespace
 from typing import NamedTuple
 
 from core_tf.cli import console, main
@@ -153,16 +152,27 @@ def score_matrix(rows):
     return np.array([list(row["scores"].values()) for row in rows])
 
 
+def model_of(labels, structure=None, **changes):
+    """A published model that no run holds, at a threshold of 0.5."""
+    from core_tf.data.labels.label_set import LabelSet
+    from core_tf.data.labels.structure import Structure
+    from core_tf.data.reading.options import Schema
+    from core_tf.runs.published import PublishedModel
+    from core_tf.runs.validation import Validation
+
+    label_set = LabelSet(dict.fromkeys(labels, 1), structure=structure or Structure())
+    return dataclasses.replace(PublishedModel.validated(label_set, Validation(), Schema()), **changes)
+
+
 def predictor_of(network, windows=1, compute=None):
     """A `Predictor` of a network that no run holds, at a threshold of 0.5."""
     from core_tf.compute.devices import Compute
     from core_tf.compute.options import ComputeOptions
-    from core_tf.evaluation.decision import Decision
     from core_tf.inference.predictor import Predictor
     from core_tf.inference.scorer import NetworkScorer
 
-    model = SimpleNamespace(labels=network.labels, decision=Decision.shared(0.5, len(network.labels)), windows=windows)
-    return Predictor(model, lambda: NetworkScorer(network, compute or Compute(ComputeOptions())))
+    model = model_of(network.labels)
+    return Predictor(model, lambda: NetworkScorer(network, compute or Compute(ComputeOptions())), windows=windows)
 
 
 def write_toy_bert(folder, tiny_folder):

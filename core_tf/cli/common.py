@@ -14,12 +14,14 @@ from core_tf import limits
 from core_tf.compute.options import ComputeOptions
 from core_tf.data.examples import Example
 from core_tf.data.reading.options import ReadOptions, Schema
+from core_tf.errors import UserError
 from core_tf.options import REQUIRED, Options, option
 
 if TYPE_CHECKING:
     from core_tf.inference.held_out import Scored
     from core_tf.inference.run_predictor import RunPredictor
     from core_tf.runs.folder import RunFolder
+    from core_tf.runtime.predictor import OnnxPredictor
 
 log = logging.getLogger(__name__)
 Values = Mapping[str, Any]
@@ -39,6 +41,30 @@ class RunFlags(Options):
 
 
 @dataclass(frozen=True)
+class ModelFlags(Options):
+    """Model: a run, or an export"""
+
+    run_dir: Path | None = option(None, "The folder that `core-tf train` made.")
+    model_dir: Path | None = option(None, "The folder of `export --to=onnx`, for its newest version; or one version.")
+    windows: int | None = option(
+        None,
+        "Score a long text in up to this many overlapping windows; else in as many as the run or the export has.",
+        at_least=1,
+        at_most=limits.WINDOWS,
+    )
+    threads: int | None = option(None, "With --model_dir: the cores to score on; else all.", at_least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.run_dir and self.model_dir:
+            raise UserError("--run_dir and --model_dir both name the model. Give one.")
+        if not self.run_dir and not self.model_dir:
+            raise UserError("--run_dir is required, the folder that `core-tf train` made; or --model_dir, an export.")
+        if self.run_dir and self.threads:
+            raise UserError("--threads is only for --model_dir. Leave it out.")
+
+
+@dataclass(frozen=True)
 class LabelledDataFlags(Options):
     """Data"""
 
@@ -50,6 +76,14 @@ class ThresholdFlags(Options):
     """Decision"""
 
     threshold: float | None = option(None, "One threshold, in place of what the run stores.", at_least=0, at_most=1)
+
+
+@dataclass(frozen=True)
+class RestrictionFlags(Options):
+    """Restriction (a name that holds a comma goes in double quotes)"""
+
+    only_labels: tuple[str, ...] | None = option(None, "Give no labels but these, separated by commas.")
+    without_labels: tuple[str, ...] | None = option(None, "Never give these labels, or their descendants.")
 
 
 def open_run(values: Values) -> RunFolder:
@@ -68,9 +102,19 @@ def open_predictor(values: Values) -> RunPredictor:
     return predictor
 
 
+def open_run_or_export(values: Values) -> RunPredictor | OnnxPredictor:
+    if "run_dir" in values:
+        return open_predictor(values)
+    if ComputeOptions.from_values(values) != ComputeOptions():
+        raise UserError("--precision, --xla and --micro_batch_tokens are only for --run_dir. Leave them out.")
+    from core_tf.runtime.predictor import OnnxPredictor
+
+    changes = {name: values.get(name) for name in ("threads", "windows", "threshold", "top_k")}
+    return OnnxPredictor(values["model_dir"], **changes)
+
+
 def scored_rows(predictor: RunPredictor, values: Values, prefer: str) -> Scored:
     """Scores the rows of `--data`, or else the run's own: its `test` or `val` rows, as preferred."""
-    from core_tf.data.labels.label_set import relabel
     from core_tf.data.reading.reader import read_examples
     from core_tf.inference.held_out import score_own_rows, score_rows
 
@@ -79,7 +123,7 @@ def scored_rows(predictor: RunPredictor, values: Values, prefer: str) -> Scored:
     examples = read_examples(path, ReadOptions.from_values(values), remembered=predictor.model.reading)
     if not predictor.row_uses.trained.is_complete:
         log.info("This run, or one behind it, kept no record of its training rows, so any in %s go unseen.", path.name)
-    return score_rows(predictor, relabel(examples, predictor.run.labels.label_map), path.name)
+    return score_rows(predictor, predictor.run.labels.applied_to(examples), path.name)
 
 
 def unlabelled_rows(schema: Schema, values: Values) -> tuple[list[str], Iterator[Example]]:

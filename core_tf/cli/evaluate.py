@@ -36,7 +36,7 @@ def evaluate(values: common.Values) -> dict[str, Any]:
     other = common.open_predictor({**values, "run_dir": against}) if against else None
     scored = common.scored_rows(predictor, values, prefer="test")
     predictor.warn_of_cut_texts()
-    summary = summarise(scored, predictor.labels, predictor.decision, predictor.run.manifest)
+    summary = summarise(scored, predictor.decision, predictor.run.manifest)
     if not values.get("data"):
         summary["source"] = scored.source
     if other:

@@ -38,7 +38,7 @@ class ExplainFlags(Options):
             raise UserError("--data and --text both give the input. Give one.")
 
 
-OPTIONS = (common.RunFlags, ExplainFlags, common.ThresholdFlags, ReadOptions, ComputeOptions)
+OPTIONS = (common.RunFlags, ExplainFlags, common.ThresholdFlags, common.RestrictionFlags, ReadOptions, ComputeOptions)
 
 
 def run(values: common.Values) -> None:
@@ -46,6 +46,7 @@ def run(values: common.Values) -> None:
     from core_tf.reporting.pages import render
 
     flags, predictor = ExplainFlags.from_values(values), common.open_predictor(values)
+    allowed = predictor.allowed(values.get("only_labels"), values.get("without_labels"))
     suffix = flags.output.suffix.lower() if flags.output else ""
     examples = (
         iter([Example(1, flags.text)])
@@ -53,7 +54,10 @@ def run(values: common.Values) -> None:
         else common.unlabelled_rows(predictor.model.reading, values)[1]
     )
     with text_output(flags.output) as file:
-        rows = ((row.id, *predictor.explain(row.text)) for row in itertools.islice(examples, flags.max_rows or None))
+        rows = (
+            (row.id, *predictor.explain(row.text, allowed))
+            for row in itertools.islice(examples, flags.max_rows or None)
+        )
         if suffix in (".html", ".htm"):
             file.write(render("explanations.html", rows=rows))
         elif flags.json or suffix in (".json", ".jsonl"):

@@ -64,6 +64,7 @@ def _summary(facts: dict[str, Any], flags: InspectFlags) -> list[str]:
         f"Labels       {len(facts['label_counts']):,}, and {facts['labels_per_row']:.2f} on a row",
         f"Rare         {f'{listed(rare)}: under {RARE} rows (see --min_label_count)' if rare else 'none'}",
         f"Nearly equal {f'{similar} (see --label_map)' if similar else 'none'}",
+        *_structure(facts["structure"]),
         f"Empty texts  {facts['empty_texts']:,}",
         f"Untagged     {facts['untagged_rows']:,}",
         f"Unjudged     {listed(unjudged) if unjudged else 'none'}",
@@ -72,6 +73,20 @@ def _summary(facts: dict[str, Any], flags: InspectFlags) -> list[str]:
         f"Cut          about {facts['estimated_truncated_share']:.0%} of texts, at the {facts['room_for_text']} pieces "
         f"that --model={flags.model} --max_length={flags.max_length} leaves",
     ]
+
+
+def _structure(found: dict[str, Any]) -> list[str]:
+    """A line for each kind of structure that the labels seem to have."""
+    from core_tf.data.labels.label_set import listed
+
+    lines = [f"Prefix       {prefix!r} begins {listed(names)}" for prefix, names in found["prefixes"].items()][:5]
+    if parents := [f"{child} with {parent}" for child, parent in found["parents"].items()]:
+        lines.append(f"Always       {listed(parents, 5)}")
+    for group in found["groups"][:5]:
+        lines.append(f"Never meet   {listed(group['labels'])}{'; every row has one' * group['on_every_row']}")
+    return (
+        [*lines, "Structure    to hold the answers to it, give labels a parent or a group in --labels"] if lines else []
+    )
 
 
 def _counts(facts: dict[str, Any]) -> list[str]:

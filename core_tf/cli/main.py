@@ -11,6 +11,7 @@ import core_tf
 from core_tf import flags
 from core_tf.cli import (
     console,
+    drift,
     evaluate,
     explain,
     export,
@@ -27,7 +28,7 @@ from core_tf.cli.process import configure_process, explaining_sudden_end
 from core_tf.compute.options import ComputeOptions
 from core_tf.errors import UserError
 
-_VERB_MODULES = (inspect, train, evaluate, tune, predict, explain, report, review, export, serve)
+_VERB_MODULES = (inspect, train, evaluate, tune, predict, explain, report, review, export, serve, drift)
 VERBS = {verb.__name__.rpartition(".")[2]: verb for verb in _VERB_MODULES}
 _HELP = {"--help", "-h", "help"}
 

@@ -5,44 +5,15 @@ from __future__ import annotations
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from core_tf import limits
 from core_tf.cli import common
 from core_tf.compute.options import ComputeOptions
 from core_tf.data.reading.options import ReadOptions
 from core_tf.errors import UserError
 from core_tf.options import Options, option
 
-if TYPE_CHECKING:
-    from core_tf.inference.predictor import Predictor
-
 log = logging.getLogger(__name__)
 _FORMATS = ("jsonl", "csv", "xlsx")
-
-
-@dataclass(frozen=True)
-class ModelFlags(Options):
-    """Model: a run, or an export"""
-
-    run_dir: Path | None = option(None, "The folder that `core-tf train` made.")
-    model_dir: Path | None = option(None, "The folder of `export --to=onnx`, for its newest version; or one version.")
-    windows: int | None = option(
-        None,
-        "Score a long text in up to this many overlapping windows; else in as many as the run or the export has.",
-        at_least=1,
-        at_most=limits.WINDOWS,
-    )
-    threads: int | None = option(None, "With --model_dir: the cores to score on; else all.", at_least=1)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.run_dir and self.model_dir:
-            raise UserError("--run_dir and --model_dir both name the model. Give one.")
-        if not self.run_dir and not self.model_dir:
-            raise UserError("--run_dir is required, the folder that `core-tf train` made; or --model_dir, an export.")
-        if self.run_dir and self.threads:
-            raise UserError("--threads is only for --model_dir. Leave it out.")
 
 
 @dataclass(frozen=True)
@@ -76,7 +47,7 @@ class PredictFlags(Options):
         return self.output.suffix.lower()[1:] if self.output else ""
 
 
-OPTIONS = (ModelFlags, PredictFlags, common.ThresholdFlags, ReadOptions, ComputeOptions)
+OPTIONS = (common.ModelFlags, PredictFlags, common.ThresholdFlags, common.RestrictionFlags, ReadOptions, ComputeOptions)
 
 
 def run(values: common.Values) -> None:
@@ -86,10 +57,14 @@ def run(values: common.Values) -> None:
     from core_tf.reporting.sheets import check_fits_workbook
     from core_tf.reporting.writers import Layout, answer_writer
 
-    flags, predictor = PredictFlags.from_values(values), _open_predictor(values)
-    path = common.input_path(values)
+    flags, predictor = PredictFlags.from_values(values), common.open_run_or_export(values)
+    path, allowed = (
+        common.input_path(values),
+        predictor.allowed(values.get("only_labels"), values.get("without_labels")),
+    )
     header, examples = common.unlabelled_rows(predictor.model.reading, values)
-    layout = Layout(predictor.labels, flags.scores, header if flags.keep_columns else None)
+    has_sure = predictor.decision.sure is not None
+    layout = Layout(predictor.labels, flags.scores, header if flags.keep_columns else None, allowed, has_sure)
     total = None
     if path and path.is_file():  # A first pass finds a broken row now, and not after hours.
         total = 0
@@ -98,28 +73,20 @@ def run(values: common.Values) -> None:
                 check_fits_workbook(total, layout.header, layout.own_cells(example))
         with common.silenced():
             _, examples = common.unlabelled_rows(predictor.model.reading, values)
-    rows = without_labels = 0
+    rows = without_labels = sure = 0
     progress = tqdm(total=total, unit="text", delay=5, mininterval=2, disable=None if flags.output else True)
     with progress, answer_writer(flags.output, flags.format, layout) as write:
         for chunk in chunks(with_pauses(examples) if total is None else examples):
-            prediction = predictor.predict([example.text for example in chunk])
+            prediction = predictor.predict([example.text for example in chunk], allowed=allowed)
             write(chunk, prediction)
             rows += len(chunk)
             without_labels += int((~prediction.predicted.any(axis=1)).sum())
+            sure += 0 if prediction.sure is None else int(prediction.sure.sum())
             progress.update(len(chunk))
     predictor.warn_of_cut_texts()
     if flags.output or not rows:
         log.info("Wrote %d rows%s.", rows, f" to {flags.output}" if flags.output else "")
-    if without_labels > rows / 5:
+    if has_sure and flags.output:
+        log.info("%d of them are sure.", sure)
+    if without_labels > rows / 5 and allowed is None:
         log.warning("%.0f%% of the rows get no label. `core-tf tune` fits a threshold.", 100 * without_labels / rows)
-
-
-def _open_predictor(values: common.Values) -> Predictor[Any, Any]:
-    if "run_dir" in values:
-        return common.open_predictor(values)
-    if ComputeOptions.from_values(values) != ComputeOptions():
-        raise UserError("--precision, --xla and --micro_batch_tokens are only for --run_dir. Leave them out.")
-    from core_tf.runtime.predictor import OnnxPredictor
-
-    changes = {name: values.get(name) for name in ("threads", "windows", "threshold", "top_k")}
-    return OnnxPredictor(values["model_dir"], **changes)

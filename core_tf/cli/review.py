@@ -57,8 +57,7 @@ def run(values: common.Values) -> None:
     predictor = common.open_predictor(values)
     examples = _rows(flags.data, ReadOptions.from_values(values), predictor)
     if flags.unjudged == "by_file":
-        label_map = predictor.run.manifest.label_map
-        used = {label_map.get(name, name) for example in examples for name in (*example.labels, *example.unjudged)}
+        used = {name for row in predictor.run.labels.applied_to(examples) for name in (*row.labels, *row.unjudged)}
         unused = tuple(label for label in predictor.labels if label not in used)
         check_unjudged_pairs(len(examples) * len(unused))
         examples = [row._replace(unjudged=row.unjudged + unused) if row.labels else row for row in examples]

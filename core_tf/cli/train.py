@@ -68,6 +68,7 @@ def _inputs(values: Values) -> tuple[Dataset, RunFolder]:
     from core_tf.data.reading.training_files import split_paths
     from core_tf.data.splitting.prepare import prepare_files
     from core_tf.runs.folder import RunFolder
+    from core_tf.training.resolve.plan import earlier_labels
 
     files = TrainFlags.from_values(values)
     if not (files.train or values.get("labels")):
@@ -75,4 +76,5 @@ def _inputs(values: Values) -> tuple[Dataset, RunFolder]:
     if files.val and not files.train:
         raise UserError("Without --train there is nothing for --val to choose. Use its rows in `core-tf tune --data`.")
     reading, preparing = ReadOptions.from_values(values), PrepareOptions.from_values(values)
-    return prepare_files(split_paths(files.train), files.val, reading, preparing), RunFolder(files.run_dir)
+    run = RunFolder(files.run_dir)
+    return prepare_files(split_paths(files.train), files.val, reading, preparing, earlier_labels(values, run)), run

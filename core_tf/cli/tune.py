@@ -1,4 +1,4 @@
-"""Fits thresholds on validation data, and publishes them for predict, evaluate and export."""
+"""Fits thresholds on validation data, and a rule for sure answers, and publishes them for every verb."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from typing import Any
 from core_tf.cli import common
 from core_tf.cli.console import print_json
 from core_tf.compute.options import ComputeOptions
+from core_tf.data.labels.label_set import listed
 from core_tf.data.reading.options import ReadOptions
-from core_tf.evaluation.thresholds import ThresholdOptions
+from core_tf.evaluation.options import ThresholdOptions
 
 log = logging.getLogger(__name__)
 OPTIONS = (common.RunFlags, common.LabelledDataFlags, ThresholdOptions, ReadOptions, ComputeOptions)
@@ -33,8 +34,17 @@ def run(values: common.Values) -> None:
         rows = TuningRows.of(scored.examples, path, ReadOptions.from_values(values)) if path else None
         result = tune(predictor, scored, ThresholdOptions.from_values(values), rows)
     predictor.warn_of_cut_texts()
-    for line in _headlines(result, scored.source, predictor.windows):
+    for line in _headlines(result, scored.source, predictor.windows) + (
+        _sure_lines(result) if "sure" in result else []
+    ):
         log.info("%s", line)
+    if never := result["never_given"]:
+        log.warning(
+            "The rule never gives %d of the %d labels on these rows, so expect them on hardly any text: %s.",
+            *(len(never), len(predictor.labels), listed(never, most=30)),
+        )
+    if values.get("target_precision") and not values.get("precision_confidence"):
+        log.info("On new rows the target may well be missed. --precision_confidence=0.9 gives it a margin.")
     print_json(result)
 
 
@@ -56,5 +66,27 @@ def _headlines(result: dict[str, Any], source: str, windows: int) -> list[str]:
                 f"{name} {scores['before'][metric]:.3f} -> {scores['after'][metric]:.3f}"
                 for metric, name in _HEADLINE_METRICS.items()
             )
-            lines.append(f"{title} ({scores['rows']:,}): {', '.join(changes)}.")
+            low, high = scores["precision_interval"]
+            interval = f"The new precision has a 95% interval of {low:.3f} to {high:.3f}."
+            lines.append(f"{title} ({scores['rows']:,}): {', '.join(changes)}. {interval}")
+    return lines
+
+
+def _sure_lines(result: dict[str, Any]) -> list[str]:
+    """Says what share of the rows is sure, also for other targets."""
+    sure, on_test = result.get("sure"), result.get("held_out_test", {}).get("sure")
+    if not sure:
+        return []
+    lines = [
+        f"{sure['coverage']:.0%} of the {sure['rows']:,} rows are sure. With {sure['confidence']:.0%} confidence, at "
+        f"least {100 * sure['target']:g}% of the sure rows among new ones like them get exactly the right labels.",
+        "  Target  Sure rows  Right among them",
+    ]
+    for line in sure["targets"]:
+        accuracy = "" if line["accuracy"] is None else f"{line['accuracy']:.1%}"
+        lines.append(f"  {line['target']:<6g}  {line['coverage']:>9.0%}  {accuracy:>16}")
+    if on_test and on_test["accuracy"] is not None:
+        lines.append(
+            f"Of the test rows, {on_test['coverage']:.0%} are sure, and {on_test['accuracy']:.1%} of those are right."
+        )
     return lines

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from core_tf.data.examples import Example
+from core_tf.data.labels.evident import evident_structure
 from core_tf.data.labels.label_set import count_labels, similar_names
 from core_tf.data.reading.reader import Reading
 from core_tf.data.splitting.splits import text_key
@@ -37,6 +38,7 @@ def inspect(reading: Reading, max_length: int, label_tokens: bool) -> dict[str, 
         "labels_per_row": sum(counts.values()) / len(examples),
         "rare_labels": [label for label, count in counts.items() if count < RARE],
         "similar_labels": similar_names(counts),
+        "structure": evident_structure(examples, counts),
         "empty_texts": sum(not row.text for row in examples),
         "untagged_rows": sum(not row.labels for row in examples),
         "duplicate_rows": duplicates,

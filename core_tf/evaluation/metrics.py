@@ -35,6 +35,11 @@ def cross_entropies(truth: np.ndarray, logits: np.ndarray, judged: np.ndarray | 
     return ((np.logaddexp(0, logits) - logits * truth) * judged).sum(axis=1)
 
 
+def standard_errors_of(gains: np.ndarray) -> float:
+    """Measures the rows' mean gain in standard errors of itself."""
+    return float(gains.mean() / max(gains.std(ddof=1) / len(gains) ** 0.5, 1e-12))
+
+
 def decision_metrics(pairs: Pairs, given: np.ndarray) -> dict[str, float]:
     """Computes the paper's seven metrics of the labels given. A label that no row judged is in no macro average."""
     judged, counts = pairs.targets.counts()[1], np.array(label_counts(pairs, given))

@@ -6,8 +6,9 @@ import numpy as np
 
 from core_tf.evaluation.decision import Decision
 from core_tf.evaluation.metrics import ENOUGH_ROWS, micro_f1
+from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.pairs import Pairs
-from core_tf.evaluation.thresholds import ThresholdOptions, fewest_labels, fit_decision
+from core_tf.evaluation.thresholds import fewest_labels, fit_decision
 
 # For calibrated scores the best threshold is half of the F1 that it reaches, so it lies below 0.5.
 DEFAULT_THRESHOLD = 0.3

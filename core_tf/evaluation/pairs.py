@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from core_tf.data.labels.targets import UNJUDGED, Targets
+from core_tf.evaluation.constraints import FLAT, Choices, Constraints
 from core_tf.evaluation.decision import Decision
 
 
@@ -26,9 +28,12 @@ class Pairs:
     truth: np.ndarray
     judged: np.ndarray  # Where this is False, so is `truth`.
     scored: int  # The number of columns that the model scored.
+    constraints: Constraints = FLAT  # The scores are `raised` by them already.
 
     @classmethod
-    def of(cls, targets: Targets, scores: np.ndarray, shortlist: np.ndarray | None = None) -> Pairs:
+    def of(
+        cls, targets: Targets, scores: np.ndarray, shortlist: np.ndarray | None = None, constraints: Constraints = FLAT
+    ) -> Pairs:
         scored = scores.shape[1]
         if shortlist is None:
             labels, values = np.broadcast_to(np.arange(scored), scores.shape), targets.to_array()
@@ -37,7 +42,7 @@ class Pairs:
             labels = np.hstack([shortlist, missed.clip(0)])
             values = np.hstack([targets.at(shortlist), np.where(missed < 0, UNJUDGED, 1)])
             scores = np.pad(scores, [(0, 0), (0, missed.shape[1])])
-        return cls(targets, labels, scores, values == 1, values != UNJUDGED, scored)
+        return cls(targets, labels, scores, values == 1, values != UNJUDGED, scored, constraints)
 
     @classmethod
     def from_arrays(cls, truth: np.ndarray, scores: np.ndarray, judged: np.ndarray | bool = True) -> Pairs:
@@ -49,7 +54,7 @@ class Pairs:
 
     def __getitem__(self, rows: np.ndarray) -> Pairs:
         arrays = self.labels[rows], self.scores[rows], self.truth[rows], self.judged[rows]
-        return Pairs(self.targets[rows], *arrays, self.scored)
+        return Pairs(self.targets[rows], *arrays, self.scored, self.constraints)
 
     @property
     def label_count(self) -> int:
@@ -63,9 +68,13 @@ class Pairs:
         """Marks the judged pairs among those that a model `predicted`, `[rows, scored]`."""
         return np.pad(predicted, [(0, 0), (0, self.labels.shape[1] - self.scored)]) & self.judged
 
-    def predicted_by(self, rule: Decision) -> np.ndarray:
+    def predicted_by(self, rule: Decision, decoded: np.ndarray | None = None) -> np.ndarray:
         """Gives what a model with that rule would answer, `[rows, scored]`."""
-        return rule(self.scores[:, : self.scored], shortlist=self.labels[:, : self.scored])
+        return rule(self.scores[:, : self.scored], decoded, self.labels[:, : self.scored], self.choices)
+
+    @cached_property
+    def choices(self) -> Choices | None:
+        return self.constraints.choices(self.scores[:, : self.scored], self.labels[:, : self.scored])
 
     def given_by(self, rule: Decision) -> np.ndarray:
         return self.given(self.predicted_by(rule))

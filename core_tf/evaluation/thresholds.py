@@ -2,46 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from core_tf.data.labels.targets import Targets
 from core_tf.errors import UserError
 from core_tf.evaluation.decision import Decision
-from core_tf.options import Options, option
-
-if TYPE_CHECKING:  # The light install imports this module for its flags, and has no SciPy.
-    from core_tf.data.labels.targets import Targets
-    from core_tf.evaluation.pairs import Pairs
+from core_tf.evaluation.options import ThresholdOptions
+from core_tf.evaluation.pairs import Pairs
+from core_tf.evaluation.promises import fewest_answers, widest_promise
 
 # Even in log-odds, so that it is as fine near 0 and 1 as in the middle; it includes 0.5.
 _LOG_ODDS = np.linspace(-9, 9, 361)
 _GRID = 1 / (1 + np.exp(-_LOG_ODDS))
 _MOST_MIN_LABELS = 3
-
-
-@dataclass(frozen=True)
-class ThresholdOptions(Options):
-    """Fitting"""
-
-    objective: str | None = option(
-        None,
-        "What to maximise; micro_f1 unless --target_precision is given.",
-        choices=("micro_f1", "macro_f1", "precision"),
-    )
-    target_precision: float | None = option(None, "Find the most labels at this precision.", above=0, at_most=1)
-    per_label: bool = option(False, "Fit a threshold for each label, instead of one for all.")
-    shrinkage: float = option(
-        20.0, "A label with this many validation rows goes halfway from the shared threshold to its own.", at_least=0
-    )
-    min_labels: int | None = option(None, "Give each text at least this many labels; fitted unless given.", at_least=0)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.objective and (self.objective == "precision") != (self.target_precision is not None):
-            raise UserError("--objective=precision and --target_precision go together. Give both or neither.")
 
 
 def fit_decision(pairs: Pairs, options: ThresholdOptions) -> Decision:
@@ -54,23 +29,51 @@ def fit_decision(pairs: Pairs, options: ThresholdOptions) -> Decision:
     curves = {min_labels: _Curves(pairs, min_labels) for min_labels in tried}
     min_labels = max(tried, key=lambda count: curves[count].shared_values(options).max())
     chosen = curves[min_labels]
-    shared = _best(chosen.shared_values(options))
-    if options.target_precision and chosen.shared_values(options).max() <= 0:
-        raise UserError(
-            f"No threshold reaches a precision of {options.target_precision:g} on these rows. Lower the target."
-        )
+    shared: int | None = _best(chosen.shared_values(options))
+    if options.precision_confidence:
+        shared = _promised(*chosen.totals, chosen.wanted.sum(), options)
+    if shared is None or (options.target_precision and chosen.shared_values(options).max() <= 0):
+        raise UserError(_why_unreached(options))
     log_odds = np.full(pairs.label_count, _LOG_ODDS[shared])
     if options.per_label:
         trust = chosen.wanted / (chosen.wanted + options.shrinkage)
         log_odds[chosen.labels] += trust * (_LOG_ODDS[chosen.best_for_each(shared, options)] - _LOG_ODDS[shared])
         if options.target_precision:  # Pulling a threshold down may cost the target: raise all until it is met.
-            rises = np.arange(0, 18, 0.05)
-            answers = (pairs.given_by(_decision(log_odds + rise, min_labels)) for rise in rises)
-            reached = ((pairs.truth & given).sum() / max(given.sum(), 1) for given in answers)
-            met = (rise for rise, precision in zip(rises, reached) if precision >= options.target_precision)
-            rise = next(met, None)
+            rise = _least_rise(pairs, log_odds, min_labels, options)
             log_odds = np.full_like(log_odds, _LOG_ODDS[shared]) if rise is None else log_odds + rise
     return _decision(log_odds, min_labels)
+
+
+def _least_rise(pairs: Pairs, log_odds: np.ndarray, min_labels: int, options: ThresholdOptions) -> float | None:
+    """Finds how far all thresholds must rise, in log-odds, to meet the target precision."""
+    rises = np.arange(0, 18, 0.05)
+    answers = (pairs.given_by(_decision(log_odds + rise, min_labels)) for rise in rises)
+    counts = (((pairs.truth & given).sum(), given.sum()) for given in answers)
+    if options.precision_confidence:
+        hits, chosen = np.array(list(counts)).T
+        place = _promised(hits, chosen, pairs.truth.sum(), options)
+        return None if place is None else rises[place]
+    met = (rise for rise, (hits, chosen) in zip(rises, counts) if hits / max(chosen, 1) >= options.target_precision)
+    return next(met, None)
+
+
+def _promised(hits: np.ndarray, chosen: np.ndarray, wanted: int, options: ThresholdOptions) -> int | None:
+    """Finds the lowest of some rising thresholds that surely holds the target precision."""
+    assert options.target_precision and options.precision_confidence
+    place = widest_promise(hits[::-1], chosen[::-1], wanted, options.target_precision, options.precision_confidence)
+    # Of thresholds that choose the same pairs, the highest is the safest.
+    return None if place is None else int(np.flatnonzero(chosen == chosen[::-1][place])[-1])
+
+
+def _why_unreached(options: ThresholdOptions) -> str:
+    target, confidence = options.target_precision, options.precision_confidence
+    if not (target and confidence):
+        return f"No threshold reaches a precision of {target:g} on these rows. Lower the target."
+    return (
+        f"These rows cannot promise a precision of {target:g} with {confidence:.0%} confidence. That takes at least "
+        f"{fewest_answers(target, confidence):,} labels given, and more if any is wrong. Give more rows with --data, "
+        "or lower the target."
+    )
 
 
 def fewest_labels(targets: Targets) -> int:
@@ -90,9 +93,9 @@ class _Curves:
     """Counts the hits and the choices at every threshold of the grid: of all labels, or of each that a row has."""
 
     def __init__(self, pairs: Pairs, min_labels: int) -> None:
-        forced = pairs.given_by(Decision.shared(np.inf, pairs.label_count, min_labels))
+        forced, possible = (pairs.given_by(Decision.shared(at, pairs.label_count, min_labels)) for at in (np.inf, 0))
         scores, grid = np.where(forced, np.inf, pairs.scores).astype(np.float32), _GRID.astype(np.float32)
-        counted = pairs.judged & (scores >= grid[0])
+        counted = possible & (scores >= grid[0])
         self._passed = np.searchsorted(grid, scores[counted], side="right") - 1  # The highest threshold of each pair.
         self._is_true, self._label = pairs.truth[counted], pairs.labels[counted]
         self._label_count = pairs.label_count
@@ -103,8 +106,13 @@ class _Curves:
         if options.objective == "macro_f1":
             hits, chosen = self._by_label
             return _value(hits, chosen, self.wanted, options).sum(axis=1) / self._label_count
+        return _value(*self.totals, self.wanted.sum(), options)
+
+    @cached_property
+    def totals(self) -> tuple[np.ndarray, np.ndarray]:
+        """The hits and the choices of all labels, each `[grid]`."""
         hits, chosen = self._counts(np.zeros_like(self._passed), 1)
-        return _value(hits[:, 0], chosen[:, 0], self.wanted.sum(), options)
+        return hits[:, 0], chosen[:, 0]
 
     def best_for_each(self, shared: int, options: ThresholdOptions) -> list[int]:
         """Finds the best place on the grid for each of `labels`, given the `shared` one."""

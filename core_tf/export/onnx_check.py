@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import math
 
 import numpy as np
 
@@ -13,12 +12,12 @@ from core_tf.errors import UserError
 from core_tf.evaluation.decision import Prediction
 from core_tf.evaluation.metrics import micro_f1
 from core_tf.evaluation.pairs import Pairs
+from core_tf.inference.held_out import even_sample
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.runs.folder import RunFolder
 from core_tf.runtime.predictor import OnnxPredictor
 
 log = logging.getLogger(__name__)
-MOST_ROWS = 2000
 SCORE_TOLERANCE = 1e-4
 F1_TOLERANCE = 0.005
 _ROWS_SCORED_ALONE = 100
@@ -85,5 +84,5 @@ def _labelled_rows(run: RunFolder) -> tuple[list[Example], str]:
     rows = held_out or run.held_out("folds")
     if not rows:
         return [], "the labels' names (the run has no rows)"
-    rows = rows[:: math.ceil(len(rows) / MOST_ROWS)]
+    rows = list(even_sample(rows))
     return rows, f"{len(rows)} {'held-out rows' if held_out else 'training rows (the run held out none)'}"

@@ -7,7 +7,9 @@ import json
 from pathlib import Path
 
 from core_tf.errors import UserError
+from core_tf.export.model_card import write_model_card
 from core_tf.export.onnx_check import SelfCheck
+from core_tf.inference.held_out import drift_reference
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.models import MODELS
 from core_tf.runs.folder import RunFolder
@@ -32,10 +34,10 @@ def export(run: RunFolder, export_dir: Path, windows: int | None = None, int8: b
     import tensorflow as tf  # A refusal need not wait for it.
 
     with tf.device("/CPU:0"):  # An A100 or later multiplies in TensorFloat-32, whose error would fail the check.
-        return write_next_version(export_dir, lambda folder: _write(predictor, folder, int8))
+        return write_next_version(export_dir, lambda folder: _write(predictor, folder, export_dir, int8))
 
 
-def _write(predictor: RunPredictor, folder: Path, int8: bool) -> None:
+def _write(predictor: RunPredictor, folder: Path, export_dir: Path, int8: bool) -> None:
     from core_tf.export.onnx_network import OnnxNetwork
 
     network = predictor.scorer.network
@@ -51,6 +53,8 @@ def _write(predictor: RunPredictor, folder: Path, int8: bool) -> None:
         unknown_id=network.encoder.vocabulary.unk_id,
         int8=False,
         reading=predictor.model.reading,
+        constraints=predictor.model.constraints,
+        calibration=predictor.model.calibration,
     )
     folder.mkdir()
     pipeline = {"version": "1.0", "added_tokens": [], **network.tokenizer.pipeline()}
@@ -63,6 +67,8 @@ def _write(predictor: RunPredictor, folder: Path, int8: bool) -> None:
         return OnnxPredictor(folder)
 
     check = SelfCheck(predictor)
-    check.float32(written(model))  # Also for int8, whose rounding would hide a fault in the conversion.
+    check.float32(exported := written(model))  # Also for int8, whose rounding would hide a fault in the conversion.
     if int8:
-        check.int8(written(dataclasses.replace(model, int8=True)))
+        check.int8(exported := written(dataclasses.replace(model, int8=True)))
+    dataclasses.replace(exported.model, reference=drift_reference(predictor, exported)).write(folder)
+    write_model_card(predictor, exported, folder, export_dir, f"an ONNX model in {'int8' if int8 else 'float32'}")

@@ -1,4 +1,4 @@
-"""One SavedModel that takes raw text, and holds the tokenizer, the label names and the thresholds."""
+"""One SavedModel that takes raw text, and holds the tokenizer, the label names and all that decides an answer."""
 
 from __future__ import annotations
 
@@ -9,17 +9,18 @@ import tensorflow as tf
 
 from core_tf import limits
 from core_tf.compute.failures import explaining_failures
-from core_tf.evaluation.decision import Decision
+from core_tf.export.graph_rule import answered
 from core_tf.export.graph_tokenizer import GraphTokenizer
+from core_tf.export.model_card import write_model_card
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.models.head import Tensors
-from core_tf.models.network import Network
 from core_tf.runs.folder import RunFolder
 from core_tf.runtime.format import write_next_version
 
 # A request is worked through in pieces of these sizes, one at a time, so that its memory is bounded.
 _TEXTS_AT_ONCE = 64
 _TOKENS_AT_ONCE = 4096
+_SCORES_AT_ONCE = 500_000
 
 
 def export(run: RunFolder, export_dir: Path, windows: int | None = None) -> Path:
@@ -28,41 +29,73 @@ def export(run: RunFolder, export_dir: Path, windows: int | None = None) -> Path
     predictor.warn_if_rule_does_not_fit()
 
     def write(folder: Path) -> None:
-        network = predictor.scorer.network
-        served = _Served(network, predictor.decision, predictor.windows)
-        signatures = {"serving_default": served.from_text, "from_token_ids": served.from_token_ids}
+        served = _Served(predictor)
+        signatures = {
+            "serving_default": served.from_text,
+            "from_token_ids": served.from_token_ids,
+            "restricted": served.restricted,
+        }
         tf.saved_model.save(
             served, str(folder), signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         )
-        network.tokenizer.save(folder / "assets.extra")
+        predictor.scorer.tokenizer.save(folder / "assets.extra")
+        write_model_card(predictor, predictor, folder, export_dir, "a SavedModel")
 
     with explaining_failures():
         return write_next_version(export_dir, write)
 
 
+def _texts(name: str) -> tf.TensorSpec:
+    return tf.TensorSpec([None], tf.string, name=name)
+
+
 class _Served(tf.Module):
     """What is saved: the network between its tokenizer and its rule."""
 
-    def __init__(self, network: Network, decision: Decision, windows: int) -> None:
+    def __init__(self, predictor: RunPredictor) -> None:
         super().__init__()
+        self._network = network = predictor.scorer.network
         # Only these are tracked: saving the Keras model would trace each layer again, for training too.
         self.weights = [*network.model.variables, *(network.blend.weights.values() if network.blend else ())]
         self.tokenizer = GraphTokenizer(network.tokenizer)
-        self._network, self._decision, self._kept_tokens = (
-            network,
-            decision,
-            network.sequence.text_windows.span(windows),
-        )
+        self._model, self._decision, self._kept_tokens = predictor.model, predictor.decision, predictor.kept_tokens
 
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="text")], autograph=False)
+    @tf.function(input_signature=[_texts("text")], autograph=False)
     def from_text(self, text: tf.Tensor) -> Tensors:
-        return self._answer(self._tokenize(text))
+        return self._named(self._answer_texts(text))
 
     @tf.function(input_signature=[tf.TensorSpec([None, None], tf.int32, name="token_ids")], autograph=False)
     def from_token_ids(self, token_ids: tf.Tensor) -> Tensors:
         """Scores rows of token ids without special tokens, padded with the id of the encoder's padding token."""
-        padding = self._network.encoder.vocabulary.pad_id
-        return self._answer(tf.RaggedTensor.from_tensor(token_ids, padding=padding)[:, : self._kept_tokens])
+        ids = tf.RaggedTensor.from_tensor(token_ids, padding=self._network.encoder.vocabulary.pad_id)
+        return self._named(self._answer(ids[:, : self._kept_tokens]))
+
+    @tf.function(input_signature=list(map(_texts, ("text", "only_labels", "without_labels"))), autograph=False)
+    def restricted(self, text: tf.Tensor, only_labels: tf.Tensor, without_labels: tf.Tensor) -> Tensors:
+        """Answers as `from_text` does, but gives only the labels that the two lists allow. An empty one allows all."""
+        allowed, barred = self._marked(only_labels) | (tf.size(only_labels) == 0), self._marked(without_labels)
+        if self._model.constraints:
+            barred = tf.reduce_any(tf.gather(barred, self._model.constraints.lineages), axis=1)
+        answer = self._answer_texts(text)
+        return self._named(
+            {**answer, "predicted": answer["predicted"] & tf.gather(allowed & ~barred, answer["labels"])}
+        )
+
+    def _marked(self, names: tf.Tensor) -> tf.Tensor:
+        """Marks the labels that have those names, and refuses any other name."""
+        count = len(self._network.labels)
+        distinct, places = tf.unique(tf.concat([self._network.labels, names], axis=0))
+        with tf.control_dependencies([tf.Assert(tf.size(distinct) == count, ["No such labels:", distinct[count:]])]):
+            return tf.math.unsorted_segment_sum(tf.ones_like(names, tf.int32), places[count:], count) > 0
+
+    def _named(self, answer: Tensors) -> Tensors:
+        outputs = {name: values for name, values in answer.items() if name != "labels"}
+        names = tf.gather(tf.constant(self._network.labels), answer["labels"])
+        return {**outputs, "label_names": tf.ensure_shape(names, answer["scores"].shape)}
+
+    @tf.function(input_signature=[_texts("text")], autograph=False)
+    def _answer_texts(self, text: tf.Tensor) -> Tensors:
+        return self._answer(self._tokenize(text))
 
     def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """Gives the ids that the windows cover, `[batch, (tokens)]`."""
@@ -74,31 +107,30 @@ class _Served(tf.Module):
         specs = [tf.TensorSpec([None], tf.int32), tf.TensorSpec([None], tf.int64)]
         return tf.RaggedTensor.from_row_lengths(*_in_pieces(piece, tf.size(texts), specs), validate=False)
 
+    @tf.function(input_signature=[tf.RaggedTensorSpec([None, None], tf.int32, 1)], autograph=False)
     def _answer(self, ids: tf.RaggedTensor) -> Tensors:
         """Scores every label for each text; or, past the limit for that, gives those of its shortlist."""
-        names = tf.constant(self._network.labels)
-        if len(self._network.labels) <= limits.LABELS_ALL_SCORED:
-            logits, *decoded = self._text_outputs(ids)
-            labels = tf.tile([tf.range(tf.size(names))], [tf.shape(logits)[0], 1])
-        else:
-            (logits, labels), decoded = self._shortlists(ids), []
-        scores = tf.sigmoid(logits)
-        return {
-            "scores": scores,
-            "predicted": decoded[0] > 0 if decoded else self._decide(scores, labels),
-            "label_names": tf.ensure_shape(tf.gather(names, labels), scores.shape),
-        }
-
-    def _shortlists(self, ids: tf.RaggedTensor) -> list[tf.Tensor]:
-        """Gives each text's best logits and their labels, `[batch, shortlist]`."""
-        size = self._network.shortlist_size
+        count = len(self._network.labels)
+        width = count if count <= limits.LABELS_ALL_SCORED else self._network.shortlist_size
+        types = {"scores": tf.float32, "predicted": tf.bool, "labels": tf.int32}
+        specs = {name: tf.TensorSpec([None, width], dtype) for name, dtype in types.items()}
+        if self._decision.sure:
+            specs["sure"] = tf.TensorSpec([None], tf.bool)
 
         def piece(start: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
-            (logits,) = self._text_outputs(ids[start : start + _TEXTS_AT_ONCE])
-            return start + _TEXTS_AT_ONCE, list(tf.math.top_k(logits, size))
+            end = start + max(_SCORES_AT_ONCE // count, _TEXTS_AT_ONCE)
+            logits, *decoded = self._text_outputs(ids[start:end])
+            answer = answered(
+                logits, next(iter(decoded), None), self._model, self._decision, self._network.shortlist_size
+            )
+            labels = tf.zeros_like(answer["scores"], tf.int32) + tf.range(count)
+            if width < count:
+                labels = tf.math.top_k(answer["scores"], width).indices
+                answer.update({name: tf.gather(answer[name], labels, batch_dims=1) for name in ("scores", "predicted")})
+            return end, [{**answer, "labels": labels}[name] for name in specs]
 
-        specs = [tf.TensorSpec([None, size]), tf.TensorSpec([None, size], tf.int32)]
-        return _in_pieces(piece, ids.nrows(tf.int32), specs)
+        results = _in_pieces(piece, ids.nrows(tf.int32), list(specs.values()))
+        return {name: tf.ensure_shape(result, spec.shape) for (name, spec), result in zip(specs.items(), results)}
 
     def _text_outputs(self, ids: tf.RaggedTensor) -> list[tf.Tensor]:
         """Gives the highest of `_label_outputs` in each text's windows, `[batch, labels]`."""
@@ -125,14 +157,6 @@ class _Served(tf.Module):
             return end, [tf.cast(outputs[name], tf.float32) for name in names]
 
         return _in_pieces(piece, tf.size(lengths), [tf.TensorSpec([None, len(network.labels)])] * len(names))
-
-    def _decide(self, scores: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-        """Does what `Decision` does, in the graph."""
-        passed = scores >= tf.ensure_shape(tf.gather(self._decision.thresholds, labels), scores.shape)
-        if not self._decision.min_labels:
-            return passed
-        order = tf.argsort(tf.where(passed, 2.0, scores), direction="DESCENDING", stable=True)
-        return passed | (tf.argsort(order) < self._decision.min_labels)
 
 
 def _for_all_labels(logits: tf.Tensor, shortlist: tf.Tensor, label_count: int) -> tf.Tensor:

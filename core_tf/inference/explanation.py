@@ -24,15 +24,12 @@ class Evidence:
     """
 
     label: str
+    score: float  # In an answer, the calibration and the structure stand between the logit and the score.
     logit: float
     bias: float
     weights: np.ndarray  # One for each word, in log-odds.
     unattributed: float  # Only `conv2d` has any: it also sums `[CLS]`, `[SEP]` and the padding.
     found_by: tuple[str, ...] | None = None  # With a shortlist: the sources that proposed the label.
-
-    @property
-    def score(self) -> float:
-        return float(expit(self.logit))
 
     def top_words(self, count: int) -> list[int]:
         return [int(word) for word in np.argsort(-self.weights, kind="stable")[:count] if self.weights[word] > 0]
@@ -74,7 +71,8 @@ def explain(scorer: NetworkScorer, text: str, labels: Sequence[int], most_window
         weights, logit = by_word[window][:, place], float(logits[window, place])
         rest = float(shares[window][:, place].sum() - weights.sum()) if is_exact else 0.0
         sources = None if found is None else tuple(compress(SOURCES, found[window, place]))
-        evidence.append(Evidence(network.labels[label], logit, float(bias[label]), weights, rest, sources))
+        name, score = network.labels[label], float(expit(logit))
+        evidence.append(Evidence(name, score, logit, float(bias[label]), weights, rest, sources))
     attention = None
     if "attention" in network.model.output:
         alphas = scorer.outputs("attention", windows)

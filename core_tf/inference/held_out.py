@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,15 +19,21 @@ from core_tf.data.labels.targets import Targets
 from core_tf.data.splitting.splits import text_keys
 from core_tf.errors import UserError
 from core_tf.evaluation.decision import Decision, Prediction
+from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.pairs import Pairs
-from core_tf.evaluation.thresholds import ThresholdOptions, fit_decision
-from core_tf.inference.predictor import Predictor
+from core_tf.evaluation.sureness import WholeRows
+from core_tf.evaluation.thresholds import fit_decision
+from core_tf.inference.drift import Reference
+from core_tf.inference.predictor import Predictor, Scores
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.inference.streaming import chunks
-from core_tf.runs.validation import fit_training_rule
+from core_tf.runs.published import PublishedModel
+from core_tf.runs.validation import answered_pairs, fit_training_rule
 
 log = logging.getLogger(__name__)
 _CROSS_FIT_PARTS = 5
+_MOST_SAMPLED = 2000
+_SOURCES = {"test": "the run's held-out test rows", "val": "the run's validation rows"}
 FitRule = Callable[[Pairs], Decision]
 
 
@@ -35,25 +42,42 @@ class Scored:
     """Labelled rows, and a model's answers for them."""
 
     examples: Sequence[Example]
-    targets: Targets
+    model: PublishedModel
     prediction: Prediction
     source: str  # A phrase that says which rows they are.
-    caveats: dict[str, Any]  # From `RowUses.caveats`.
+    caveats: dict[str, Any] = field(default_factory=dict)  # From `RowUses.caveats`.
     is_out_of_fold: bool = False  # The scores are those of the cross-validation, and not the model's own.
 
     @cached_property
+    def targets(self) -> Targets:
+        return Targets.of(self.examples, self.model.labels)
+
+    @cached_property
     def pairs(self) -> Pairs:
-        return Pairs.of(self.targets, self.prediction.scores, self.prediction.shortlist)
+        return Pairs.of(self.targets, self.prediction.scores, self.prediction.shortlist, self.model.constraints)
 
     @cached_property
     def given(self) -> np.ndarray:
         """Marks the judged `pairs` that the model chose."""
         return self.pairs.given(self.prediction.predicted)
 
+    @cached_property
+    def lacking(self) -> np.ndarray:
+        """Counts each row's true labels that the model does not know."""
+        known = set(self.model.labels)
+        return np.array([len(set(example.labels) - known) for example in self.examples])
+
+    def answered(self, **changes: Any) -> Scored:
+        """Gives the same rows with those fields of the prediction changed."""
+        return dataclasses.replace(self, prediction=self.prediction._replace(**changes))
+
+    def whole_rows(self, usable: np.ndarray | bool = True) -> WholeRows:
+        return WholeRows.of(self.pairs, self.prediction.predicted, self.lacking, usable)
+
 
 def score_rows(predictor: RunPredictor, examples: Sequence[Example], source: str) -> Scored:
-    targets, caveats = Targets.of(examples, predictor.labels), predictor.row_uses.caveats(examples)
-    return Scored(examples, targets, predict_all(predictor, examples), source, caveats)
+    caveats = predictor.row_uses.caveats(examples)
+    return Scored(examples, predictor.model, predict_all(predictor, examples), source, caveats)
 
 
 def predict_all(predictor: Predictor[Any, Any], examples: Sequence[Example]) -> Prediction:
@@ -71,10 +95,9 @@ def score_own_rows(predictor: RunPredictor, prefer: str) -> Scored:
     run = predictor.run
     if "val" not in run.manifest.data:
         scored = score_out_of_fold(predictor)
-    elif prefer == "test" and "test" in run.manifest.data:
-        scored = score_rows(predictor, run.held_out("test"), "the run's held-out test rows")
     else:
-        scored = score_rows(predictor, run.held_out("val"), "the run's validation rows")
+        split = prefer if prefer in run.manifest.data else "val"
+        scored = score_rows(predictor, run.held_out(split), _SOURCES[split])
     log.info("No --data: using %s (%d).", scored.source, len(scored.examples))
     return scored
 
@@ -85,17 +108,41 @@ def score_out_of_fold(predictor: RunPredictor) -> Scored:
     examples, stored = predictor.run.out_of_fold(model.validation)
     if predictor.windows > 1:
         raise UserError(f"Out-of-fold scores read one window, not {predictor.windows}. Give labelled rows with --data.")
-    targets, scores = Targets.of(examples, model.labels), expit(stored.logits)
-    pairs = Pairs.of(targets, scores)
+    source, raw = "out-of-fold scores of the run's training rows", expit(stored.logits)
+    scored = Scored(examples, model, predictor.answer(Scores(raw)), source, uses.caveats(examples, True), True)
     if not uses.validation_fitted_rule:
-        predicted = predictor.decision(scores)
-    elif model.objective and model.is_tuned:
-        predicted = cross_fitted(examples, pairs, partial(fit_rule, options=model.objective.options))
-    else:
-        fit = partial(fit_training_rule, options=predictor.run.settings.training)
-        predicted = cross_fitted(examples, pairs, fit)
-    source = "out-of-fold scores of the run's training rows"
-    return Scored(examples, targets, Prediction(scores, predicted), source, uses.caveats(examples, True), True)
+        return scored
+    if model.objective and model.is_tuned:
+        predicted = cross_fitted(examples, scored.pairs, partial(fit_rule, options=model.objective.options))
+    else:  # Training fitted its rule before the calibration.
+        pairs = answered_pairs({"logits": stored.logits}, scored.targets, model.constraints)
+        predicted = cross_fitted(examples, pairs, partial(fit_training_rule, options=predictor.run.settings.training))
+    is_sure = predictor.decision.sure
+    return scored.answered(predicted=predicted, sure=is_sure and is_sure(scored.prediction.scores, predicted))
+
+
+def sample_own_rows(run: RunPredictor, prefer: str, answering: Predictor[Any, Any]) -> Scored | None:
+    """Does what `score_own_rows` does for up to 2,000 rows, quietly, and with the answers of `answering`.
+
+    Gives None if the run has no rows that can grade it.
+    """
+    split = next((name for name in (prefer, "val") if name in run.run.manifest.data), None)
+    if not split:
+        return score_out_of_fold(run) if run.model.validation.out_of_fold and run.windows == 1 else None
+    rows = even_sample(run.run.held_out(split))
+    return Scored(rows, run.model, predict_all(answering, rows), _SOURCES[split], run.row_uses.caveats(rows))
+
+
+def drift_reference(run: RunPredictor, answering: Predictor[Any, Any]) -> Reference | None:
+    """Sums up the validation rows for `drift`. A run that nothing scored has its training texts, and no answers."""
+    if scored := sample_own_rows(run, "val", answering):
+        return Reference.of(answering, scored.examples, scored.prediction)
+    rows = even_sample(run.run.held_out("folds"))
+    return Reference.of(answering, rows, None) if rows else None
+
+
+def even_sample(rows: Sequence[Example]) -> Sequence[Example]:
+    return rows[:: (len(rows) - 1) // _MOST_SAMPLED + 1 or 1]
 
 
 def cross_fitted(examples: Sequence[Example], pairs: Pairs, fit: FitRule) -> np.ndarray:

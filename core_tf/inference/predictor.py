@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from core_tf.errors import UserError
-from core_tf.evaluation.decision import Decision, Prediction, highest
+from core_tf.evaluation.calibration import Calibration
+from core_tf.evaluation.constraints import Constraints, best_distinct
+from core_tf.evaluation.decision import Decision, Prediction
+from core_tf.inference.restriction import Names, allowed_labels
 
 if TYPE_CHECKING:
     from core_tf.encoders.tokenizers.coverage import Coverage
@@ -34,12 +39,12 @@ class Scores(NamedTuple):
         if self.shortlist is None:
             decoded = None if self.decoded is None else np.maximum.reduceat(self.decoded, starts)
             return Scores(np.maximum.reduceat(self.probabilities, starts), decoded)
-        kept = []
-        for start, end in zip(starts, [*starts[1:], len(self.shortlist)]):
-            best_first = np.argsort(-self.probabilities[start:end], axis=None, kind="stable")
-            _, firsts = np.unique(self.shortlist[start:end].ravel()[best_first], return_index=True)
-            kept.append(start * self.shortlist.shape[1] + best_first[np.sort(firsts)[: self.shortlist.shape[1]]])
-        return Scores(self.probabilities.take(kept), shortlist=self.shortlist.take(kept))
+        kept = [
+            best_distinct(scores.reshape(1, -1), labels.reshape(1, -1), self.shortlist.shape[1])
+            for scores, labels in zip(np.split(self.probabilities, starts[1:]), np.split(self.shortlist, starts[1:]))
+        ]
+        scores, shortlist = map(np.concatenate, zip(*kept))
+        return Scores(scores, shortlist=shortlist)
 
 
 class Model(Protocol):
@@ -53,6 +58,12 @@ class Model(Protocol):
 
     @property
     def windows(self) -> int: ...
+
+    @property
+    def calibration(self) -> Calibration | None: ...
+
+    @property
+    def constraints(self) -> Constraints: ...
 
 
 class Scorer(Protocol):
@@ -90,6 +101,8 @@ class Predictor(Generic[ModelT, ScorerT]):
         self.has_callers_rule = threshold is not None or top_k is not None
         if self.has_callers_rule:
             self.decision = Decision((threshold or 0.0,) * len(self.labels), max_labels=top_k)
+        elif self.windows != model.windows:  # The promise is for the scores that it was fitted to.
+            self.decision = dataclasses.replace(self.decision, sure=None)
         self.texts_cut, self._has_warned_of_short_list = 0, False
         self._load_scorer: Callable[[], ScorerT] | None = load_scorer
         self._loading = threading.Lock()
@@ -111,25 +124,38 @@ class Predictor(Generic[ModelT, ScorerT]):
         """The number of a text's tokens that the windows cover."""
         return self.scorer.text_windows.span(self.windows)
 
-    def predict(self, texts: Sequence[str], top_k: int | None = None) -> Prediction:
-        """Answers for each text: by the rule, or with its `top_k` best labels.
+    def allowed(self, only_labels: Names | None = None, without_labels: Names | None = None) -> np.ndarray | None:
+        """Turns a caller's restriction into what `predict` takes."""
+        return allowed_labels(self.labels, self.model.constraints, only_labels, without_labels)
+
+    def predict(self, texts: Sequence[str], top_k: int | None = None, allowed: np.ndarray | None = None) -> Prediction:
+        """Answers for each text: by the rule, or with its `top_k` best labels; of those that are `allowed`.
 
         A text that is read in several windows gets each label's highest score.
         """
         if top_k is not None and not (isinstance(top_k, (int, np.integer)) and top_k >= 1):
             raise UserError(f"top_k={top_k!r} is out of range: it must be a whole number of at least 1.")
         if not len(texts):
-            return Prediction(*(np.zeros((0, len(self.labels)), dtype) for dtype in (np.float32, bool)))
+            none = np.zeros((0, len(self.labels)), np.float32)
+            return self.answer(Scores(none, none > 0), top_k, allowed)
         scorer = self.scorer
         ids, cut = scorer.tokenizer.encode(texts, keep=self.kept_tokens)
         self.texts_cut += cut
         scorer.coverage.warn_once(texts)
         windows, starts = scorer.text_windows.cut_all(ids)
-        scores, decoded, shortlist = scorer.scores(windows).of_texts(starts)
-        if scores.shape[1] < min(top_k or self.decision.max_labels or self.decision.min_labels, len(self.labels)):
+        return self.answer(scorer.scores(windows).of_texts(starts), top_k, allowed)
+
+    def answer(self, raw: Scores, top_k: int | None = None, allowed: np.ndarray | None = None) -> Prediction:
+        """Takes a network's scores of texts through the calibration and the structure to the rule."""
+        model, rule = self.model, Decision((0.0,) * len(self.labels), max_labels=top_k) if top_k else self.decision
+        scores = model.calibration(raw.probabilities) if model.calibration else raw.probabilities
+        scores, shortlist = model.constraints.raised(scores, raw.shortlist)
+        if scores.shape[1] < min(rule.max_labels or rule.min_labels, len(self.labels)):
             self._warn_of_short_list(scores.shape[1])
-        predicted = highest(scores, top_k) if top_k else self.decision(scores, decoded, shortlist)
-        return Prediction(scores, predicted, shortlist)
+        decide = partial(rule, scores, raw.decoded, shortlist, model.constraints.choices(scores, shortlist))
+        whole = decide()
+        sure = rule.sure(scores, whole) if rule.sure else None  # Part of a right answer is right too.
+        return Prediction(scores, whole if allowed is None else decide(allowed), shortlist, sure)
 
     def _warn_of_short_list(self, size: int) -> None:
         if not self._has_warned_of_short_list:
@@ -137,13 +163,18 @@ class Predictor(Generic[ModelT, ScorerT]):
         self._has_warned_of_short_list = True
 
     def warn_if_rule_does_not_fit(self) -> None:
-        """Says when the model's thresholds were not fitted to the scores that they are about to decide on."""
-        if self.windows != self.model.windows and not (self.has_callers_rule or self.decision.by_decoder):
+        """Says when the model's calibration or its rule was not fitted to the scores that it is about to get."""
+        model = self.model
+        fitted = ["thresholds"] * (not (self.has_callers_rule or self.decision.by_decoder))
+        fitted += ["calibrated scores"] * bool(model.calibration and model.calibration.changes_scores)
+        if self.windows != model.windows and fitted:
             log.warning(
-                "The thresholds are for --windows=%d, and --windows=%d gives other scores. `core-tf tune --windows=%d` "
+                "The %s are for --windows=%d, and --windows=%d gives other scores. `core-tf tune --windows=%d` "
                 "fits them to those.",
-                *(self.model.windows, self.windows, self.windows),
+                *(" and the ".join(fitted), model.windows, self.windows, self.windows),
             )
+        if model.decision.sure and not self.decision.sure:
+            log.warning("No answer is marked as sure: that promise is only for the rule and the windows of `tune`.")
 
     def warn_of_cut_texts(self) -> None:
         """Says how many texts were too long since the last call."""

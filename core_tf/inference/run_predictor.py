@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from core_tf.compute.options import ComputeOptions
+from core_tf.data.examples import Example
+from core_tf.errors import UserError
+from core_tf.inference.drift import NO_REFERENCE, check_drift
 from core_tf.inference.explanation import Explanation, explain
 from core_tf.inference.predictor import Predictor
 from core_tf.models import families
@@ -41,11 +46,22 @@ class RunPredictor(Predictor[PublishedModel, "NetworkScorer"]):
     def row_uses(self) -> RowUses:
         return RowUses(self.run, self.model, self.has_callers_rule)
 
-    def explain(self, text: str) -> tuple[Explanation, bool]:
+    def explain(self, text: str, allowed: np.ndarray | None = None) -> tuple[Explanation, bool]:
         """Explains the text's labels, best first, and says whether it has any. If not, its best label stands in."""
-        prediction = self.predict([text])
-        chosen, best = prediction.chosen(0), int(prediction.labels[0, prediction.scores[0].argmax()])
-        return explain(self.scorer, text, chosen or [best], self.windows), bool(chosen)
+        prediction = self.predict([text], allowed=allowed)
+        labels, chosen = prediction.labels[0], prediction.chosen(0)
+        best = int(labels[(prediction.scores[0] + (0 if allowed is None else allowed[labels])).argmax()])
+        explanation = explain(self.scorer, text, chosen or [best], self.windows)
+        scores = prediction.for_all_labels(len(self.labels)).scores[0, chosen or [best]].tolist()
+        evidence = [dataclasses.replace(own, score=score) for own, score in zip(explanation.evidence, scores)]
+        return dataclasses.replace(explanation, evidence=evidence), bool(chosen)
+
+    def drift(self, examples: Iterable[Example]) -> dict[str, Any]:
+        from core_tf.inference.held_out import drift_reference  # That module imports this one.
+
+        if not (reference := drift_reference(self, self)):
+            raise UserError(NO_REFERENCE)
+        return check_drift(self, reference, examples)
 
     def warn_if_rule_does_not_fit(self) -> None:
         super().warn_if_rule_does_not_fit()

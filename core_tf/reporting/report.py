@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import precision_recall_curve
 
+from core_tf.evaluation.calibration import reliability
 from core_tf.evaluation.metrics import label_counts, precision_recall_f1
 from core_tf.evaluation.pairs import Pairs
 from core_tf.evaluation.ranking import average_precisions
@@ -18,7 +19,7 @@ from core_tf.reporting.pages import compact_json, render
 from core_tf.reporting.summary import summarise
 from core_tf.terminal import printable
 
-_MISTAKES, _CONFUSIONS, _CALIBRATION_BINS, _CURVE_POINTS = 12, 12, 10, 200
+_MISTAKES, _CONFUSIONS, _CURVE_POINTS = 12, 12, 200
 _ROWS_SHOWN = 1000  # Of the table of labels, at a time. Its search and its sorting reach the others.
 _BYTES_FOR_OTHER_ROWS = 3_500_000
 
@@ -35,7 +36,7 @@ def report_page(predictor: RunPredictor, scored: Scored) -> str:
     pairs, rows = scored.pairs, _label_rows(predictor, scored)
     plotted = pairs.given(np.ones((len(pairs), pairs.scored), bool))
     truth, scores = pairs.truth[plotted], pairs.scores[plotted]
-    summary = summarise(scored, labels, decision, run.manifest)
+    summary = summarise(scored, decision, run.manifest)
     history = run.read_history() or [predictor.model.validation.to_json()]
 
     def curve(name: str, key: str) -> Series:
@@ -60,6 +61,8 @@ def report_page(predictor: RunPredictor, scored: Scored) -> str:
             Series("this model", calibration_points(truth, scores)),
             Series("ideal", [(0, 0), (1, 1)], "guide"),
         ],
+        accuracy_by_coverage=_accuracy_by_coverage(scored, summary.get("sure")),
+        tree=_tree(predictor, scored),
         losses=[curve("training", "train_loss"), curve("validation", "val_loss")],
         validation_f1=[curve("validation", "val_micro_f1")],
         confusions=confusions(pairs, scored.given, labels),
@@ -77,8 +80,28 @@ def precision_recall_points(truth: np.ndarray, scores: np.ndarray, most_recall: 
 
 
 def calibration_points(truth: np.ndarray, scores: np.ndarray) -> list[tuple[float, float]]:
-    bins = np.minimum((scores * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
-    return [(float(scores[bins == bin].mean()), float(truth[bins == bin].mean())) for bin in np.unique(bins)]
+    return [(score, share) for _, score, share in reliability(truth, scores).tolist()]
+
+
+def _accuracy_by_coverage(scored: Scored, sure: dict[str, Any] | None) -> list[Series]:
+    """Traces the share of rows that are exactly right, among ever more of the most confident ones."""
+    coverage = scored.whole_rows().coverage(scored.model.decision.sure)
+    points = zip((coverage.sure / max(coverage.rows, 1)).tolist(), (coverage.right / coverage.sure).tolist())
+    marked = [Series("sure rows", [(sure["coverage"], sure["accuracy"])])] if sure and sure["coverage"] else []
+    return [Series("most confident rows", list(points), "line"), *marked]
+
+
+def _tree(predictor: RunPredictor, scored: Scored) -> list[dict[str, Any]]:
+    """Nests the labels under their parents. Of a large tree it keeps the labels with the most training rows."""
+    parents = predictor.model.constraints.parents[:_ROWS_SHOWN] if predictor.run.labels.structure.parents else ()
+    hits, given, wanted = label_counts(scored.pairs, scored.given)
+    f1 = precision_recall_f1(hits, given, wanted)[2]
+    roots: list[dict[str, Any]] = []
+    nodes: list[dict[str, Any]] = []
+    for label, parent in enumerate(parents):  # A parent comes before its children.
+        nodes.append({"name": predictor.labels[label], "rows": wanted[label], "f1": f1[label], "children": []})
+        (roots if parent == label else nodes[parent]["children"]).append(nodes[label])
+    return roots
 
 
 def confusions(pairs: Pairs, given: np.ndarray, labels: Sequence[str]) -> list[tuple[str, str, int]]:

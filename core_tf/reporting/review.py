@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from core_tf.data.examples import Example
-from core_tf.data.labels.label_set import count_labels, listed, relabel
+from core_tf.data.labels.label_set import count_labels, listed
 from core_tf.data.labels.targets import Targets
 from core_tf.data.splitting.splits import text_key
 from core_tf.errors import UserError
@@ -71,7 +71,7 @@ def likely_mistakes(predictor: RunPredictor, examples: Sequence[Example], count:
     """Chooses the tagged rows whose labels are least likely, or that likely have an unjudged one; one for each text."""
     label_map = predictor.run.manifest.label_map
     dropped = {old for old, new in label_map.items() if new is None}
-    mapped = relabel(examples, label_map)
+    mapped, structure = predictor.run.labels.applied_to(examples), predictor.run.labels.structure
     if unknown := count_labels(mapped).keys() - set(predictor.labels):
         log.warning("The model does not know %s, so only the file's other rows judge them.", listed(unknown))
     labels = [*predictor.labels, *sorted(unknown)]
@@ -81,7 +81,7 @@ def likely_mistakes(predictor: RunPredictor, examples: Sequence[Example], count:
     for row in np.argsort(-row_ranking.suspicion(logits, pairs.truth), kind="stable"):
         example = examples[row]
         names = (
-            *(labels[label] for label in suggested.chosen(row)),
+            *structure.possible_part(labels[label] for label in suggested.chosen(row)),
             *(name for name in example.labels if name in dropped),
         )
         chosen.setdefault(text_key(example.text), Suggestion(example, names))
@@ -124,8 +124,8 @@ def _unbiased_logits(
 def _network_pairs(predictor: RunPredictor, examples: Sequence[Example], targets: Targets, asked: np.ndarray) -> Pairs:
     """Gives the pairs to judge, with the network's scores of the `asked` rows. A shortlist is asked about every row."""
     if MODELS[predictor.run.settings.model.model].shortlists:
-        scores, _, shortlist = predict_all(predictor, examples)
-        return Pairs.of(targets, scores, shortlist)
+        prediction = predict_all(predictor, examples)
+        return Pairs.of(targets, prediction.scores, prediction.shortlist)
     scores = np.zeros((len(examples), targets.label_count))
     scores[asked, : len(predictor.labels)] = predict_all(predictor, list(compress(examples, asked))).scores
     return Pairs.of(targets, scores)

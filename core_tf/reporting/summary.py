@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from core_tf.data.labels.label_set import count_labels, listed
+from core_tf.data.labels.structure import Structure
 from core_tf.data.labels.targets import Targets
+from core_tf.evaluation.calibration import calibration_error
 from core_tf.evaluation.decision import Decision
 from core_tf.evaluation.metrics import (
     ENOUGH_ROWS,
@@ -30,13 +32,11 @@ _MOST_NAMES = 20  # In one list.
 _BANDS = (0, 1, 11, 101, 1001)  # The fewest training rows of the labels in each band of frequency.
 
 
-def summarise(
-    scored: Scored, labels: Sequence[str], decision: Decision, manifest: Manifest | None = None
-) -> dict[str, Any]:
+def summarise(scored: Scored, decision: Decision, manifest: Manifest | None = None) -> dict[str, Any]:
     """Computes what `evaluate` prints, and warns of whatever makes those figures mislead."""
-    examples, pairs, given, known = scored.examples, scored.pairs, scored.given, set(labels)
+    examples, pairs, given, lacking = scored.examples, scored.pairs, scored.given, scored.lacking
+    labels, known = scored.model.labels, set(scored.model.labels)
     empty = float((~scored.prediction.predicted.any(axis=1)).mean())
-    lacking = np.array([len(set(example.labels) - known) for example in examples])
     threshold = decision.thresholds[0] if len(set(decision.thresholds)) == 1 else "per label"
     summary: dict[str, Any] = {
         "rows": len(examples),
@@ -45,6 +45,9 @@ def summarise(
         **top_k_metrics(pairs, lacking),
         "micro_f1_all_labels": micro_f1(pairs.truth, given, lacking.sum()),
         "micro_f1_interval": list(micro_f1_interval(pairs.truth, given)),
+        "calibration_error": calibration_error(pairs),
+        **({"sure": scored.whole_rows().figures(decision.sure)} if decision.sure else {}),
+        **(_by_structure(scored, Structure(**manifest.structure)) if manifest else {}),
         "baseline": _baseline(scored.targets, labels, manifest),
         **({"by_frequency": _by_frequency(scored, manifest.label_counts)} if manifest else {}),
         "threshold": "the model's own rule" if decision.by_decoder else threshold,
@@ -74,6 +77,8 @@ def summarise(
     if scored.is_out_of_fold:
         note = "Each row is scored by a fit that left it out, and so had fewer rows to learn from."
         note += " It is decided by a rule that was fitted without it." * ("cross_fitted" in scored.caveats)
+        if scored.model.calibration and scored.model.calibration.changes_scores:
+            note += " These scores also fitted the calibration, which flatters its error."
         log.info("%s", note)
         summary.update(out_of_fold_note=note)
     if unjudged := {name: int(count) for name, count in zip(labels, len(examples) - judged_rows) if count}:
@@ -119,6 +124,27 @@ def _by_frequency(scored: Scored, training_rows: Sequence[int]) -> list[dict[str
             }
         )
     return bands
+
+
+def _by_structure(scored: Scored, structure: Structure) -> dict[str, Any]:
+    """Scores each level of the tree, from the roots down, and the largest groups. Each is over all of its pairs."""
+    counts, labels = np.array(label_counts(scored.pairs, scored.given)), scored.model.labels
+
+    def figures(marks: np.ndarray) -> dict[str, Any]:
+        totals = counts[:, marks].sum(axis=1)
+        shares = dict(zip(("precision", "recall", "f1"), map(float, precision_recall_f1(*totals))))
+        return {"labels": int(marks.sum()), "true_pairs": int(totals[2]), **shares}
+
+    parts, levels = {}, scored.model.constraints.levels
+    if structure.parents:
+        parts["by_level"] = [{"level": level + 1, **figures(levels == level)} for level in range(levels.max() + 1)]
+    if structure.groups:
+        groups = np.array([structure.groups.get(label, "") for label in labels])
+        parts["by_group"] = [
+            {"group": group, "exactly_one": group in structure.required, **figures(groups == group)}
+            for group in _commonest(Counter(structure.groups.values()))
+        ]
+    return parts
 
 
 def _baseline(targets: Targets, labels: Sequence[str], manifest: Manifest | None) -> dict[str, Any]:

@@ -32,14 +32,16 @@ class Layout:
     labels: Sequence[str]
     scores: str = "all"  # Or "predicted", or "none".
     kept: Sequence[str] | None = None  # The input's header, if its columns take the place of the id and the text.
+    allowed: np.ndarray | None = None  # Marks the labels whose scores may be written, if the caller restricted them.
+    has_sure: bool = False
 
     @cached_property
     def header(self) -> list[str]:
         """The names of a table's columns."""
         own = ["id", "text"] if self.kept is None else list(self.kept)
-        every = ["shortlist", "scores"] if self._has_too_many else [f"score: {label}" for label in self.labels]
+        every = ["shortlist", "scores"] if self._has_too_many else [f"score: {label}" for label in self._shown]
         scores = {"all": every, "predicted": ["scores"], "none": []}
-        return own + _answer_names(["labels", *scores[self.scores]], own)
+        return own + _answer_names(["labels", *["sure"] * self.has_sure, *scores[self.scores]], own)
 
     def own_cells(self, example: Example) -> Sequence[Any]:
         """The cells that a table takes from the input."""
@@ -48,7 +50,7 @@ class Layout:
     def row(self, example: Example, answer: Prediction) -> list[Any]:
         """One row of a table, from the prediction for that one text."""
         chosen, scores = self._answer(answer)
-        row = [*self.own_cells(example), self._cell(chosen)]
+        row = [*self.own_cells(example), self._cell(chosen), *_sure(answer)]
         if self.scores == "all" and not self._has_too_many:
             return row + list(map(sheets.Score, scores.values()))
         if self.scores == "all":
@@ -59,7 +61,7 @@ class Layout:
         """One object of JSON Lines, from the prediction for that one text."""
         values = [example.id] if self.kept is None else list(map(_json_value, example.cells))
         chosen, scores = self._answer(answer)
-        return dict(zip(self._keys, [*values, chosen, *[scores] * (self.scores != "none")]))
+        return dict(zip(self._keys, [*values, chosen, *_sure(answer), *[scores] * (self.scores != "none")]))
 
     def _answer(self, answer: Prediction) -> tuple[list[str], dict[str, float]]:
         """Gives a text's labels, best first, and the scores that are to be written."""
@@ -67,8 +69,19 @@ class Layout:
         if self.scores != "all":
             return chosen, dict(zip(chosen, _rounded(np.sort(answer.scores[answer.predicted])[::-1])))
         if self._has_too_many:
-            return chosen, dict(zip((self.labels[label] for label in answer.labels[0]), _rounded(answer.scores[0])))
-        return chosen, dict(zip(self.labels, _rounded(answer.for_all_labels(len(self.labels)).scores[0])))
+            scores = zip(answer.labels[0], _rounded(answer.scores[0]))
+            return chosen, {self.labels[label]: score for label, score in scores if self._is_shown[label]}
+        return chosen, dict(
+            zip(self._shown, _rounded(answer.for_all_labels(len(self.labels)).scores[0, self._is_shown]))
+        )
+
+    @cached_property
+    def _is_shown(self) -> np.ndarray:
+        return np.ones(len(self.labels), bool) if self.allowed is None else self.allowed
+
+    @cached_property
+    def _shown(self) -> list[str]:
+        return list(itertools.compress(self.labels, self._is_shown))
 
     def _cell(self, names: list[str]) -> Any:
         return names if self._needs_lists else "|".join(names)
@@ -85,7 +98,7 @@ class Layout:
         for name in ["id"] if self.kept is None else self.kept:
             numbered = (f"{name}.{number}" for number in itertools.count(1))
             own.append(next(key for key in itertools.chain([name], numbered) if key not in own))
-        return own + _answer_names(["labels", "scores"], own)
+        return own + _answer_names(["labels", *["sure"] * self.has_sure, "scores"], own)
 
     @cached_property
     def _needs_lists(self) -> bool:
@@ -124,6 +137,10 @@ def _answer_names(names: list[str], own: Sequence[str]) -> list[str]:
 
 def _each_row(prediction: Prediction) -> Iterator[Prediction]:
     return (prediction.rows(slice(row, row + 1)) for row in range(len(prediction.scores)))
+
+
+def _sure(answer: Prediction) -> list[bool]:
+    return [] if answer.sure is None else answer.sure.tolist()
 
 
 def _rounded(scores: np.ndarray) -> list[float]:

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from core_tf.data.examples import Example
 from core_tf.data.labels.label_set import LabelSet
+from core_tf.data.labels.structure import Structure
 from core_tf.data.labels.texts import LabelText
 from core_tf.data.reading.options import Schema
 from core_tf.errors import UserError
@@ -53,6 +54,9 @@ class Manifest:
     unjudged_counts: dict[str, int] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)  # Where each setting that is not a default came from.
     holds_out_unseen: bool = False  # Its split avoids the rows that `--init_from` trained on, as since version 3.
+    structure: dict[str, Any] = field(default_factory=dict)  # A `Structure`.
+    inherited_labels: dict[str, int] = field(default_factory=dict)
+    dates: dict[str, str] = field(default_factory=dict)  # When it `started`, and its `first_row` and `last_row`.
 
 
 class RunFolder(RunLayout):
@@ -112,7 +116,8 @@ class RunFolder(RunLayout):
         manifest = self.manifest
         descriptions = {label: text.description for label, text in self.label_words.items()}
         counts = dict(zip(manifest.labels, manifest.label_counts))
-        return LabelSet(counts, manifest.unjudged_counts, descriptions, manifest.label_map)
+        structure, inherited = Structure(**manifest.structure), manifest.inherited_labels
+        return LabelSet(counts, manifest.unjudged_counts, descriptions, manifest.label_map, structure, inherited)
 
     def open_model(self, path: Path | None = None) -> StoredModel:
         """Opens the published model, or the one in `path`."""
@@ -120,7 +125,7 @@ class RunFolder(RunLayout):
         if NOTES_KEY in weights.notes:
             return StoredModel(PublishedModel.from_notes(weights.notes), weights)
         reading = Schema.from_values(self.manifest.reading)
-        model = PublishedModel.validated(self.manifest.labels, Validation.from_json(weights.notes), reading)
+        model = PublishedModel.validated(self.labels, Validation.from_json(weights.notes), reading)
         model = version_1.with_stored_rule(model, self.path, self.manifest.data["val"]["rows"])
         # If a model was published meanwhile, the file of the rule may have gone before it was read.
         return self.open_model() if NOTES_KEY in tensors.read_notes(self.best_weights) else StoredModel(model, weights)

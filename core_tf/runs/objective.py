@@ -12,7 +12,7 @@ from typing import Any
 
 from core_tf.data.examples import Example
 from core_tf.data.reading.options import ReadOptions
-from core_tf.evaluation.thresholds import ThresholdOptions
+from core_tf.evaluation.options import ThresholdOptions
 from core_tf.options import spelled
 
 

@@ -12,9 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from core_tf.data.examples import Example
+from core_tf.data.labels.label_set import LabelSet
 from core_tf.data.reading.options import Schema
 from core_tf.data.splitting.splits import text_keys
-from core_tf.evaluation.decision import Decision
+from core_tf.evaluation.calibration import Calibration
+from core_tf.evaluation.constraints import FLAT, Constraints
+from core_tf.evaluation.decision import Decision, SureRule
 from core_tf.runs import tensors
 from core_tf.runs.objective import TuningObjective
 from core_tf.runs.validation import Validation
@@ -35,14 +38,32 @@ class PublishedModel:
     # The `text_keys` of the rows that it was then fitted on. Empty if they were the validation rows or the out-of-fold
     # scores, and None before format version 3.
     tuned_on: bytes | None = b""
+    constraints: Constraints = FLAT
+    calibration: Calibration | None = None  # None until rows have had their say on one.
 
     @classmethod
     def validated(
-        cls, labels: Sequence[str], validation: Validation, reading: Schema, objective: TuningObjective | None = None
+        cls, labels: LabelSet, validation: Validation, reading: Schema, objective: TuningObjective | None = None
     ) -> PublishedModel:
         """Makes a model that decides by the rule with which it was validated."""
-        rule = Decision.shared(validation.threshold, len(labels), validation.min_labels, validation.by_decoder)
-        return cls(tuple(labels), validation, rule, reading, objective)
+        rule = Decision.shared(validation.threshold, len(labels.names), validation.min_labels, validation.by_decoder)
+        constraints = Constraints.of(labels.structure, labels.names)
+        return cls(labels.names, validation, rule, reading, objective, constraints=constraints)
+
+    def calibrated(self, calibration: Calibration) -> PublishedModel:
+        """Gives a model without a calibration this one. Its thresholds move along, so it gives the same labels."""
+        threshold, *thresholds = calibration(np.array([self.validation.threshold, *self.decision.thresholds])).tolist()
+        return dataclasses.replace(
+            self,
+            validation=dataclasses.replace(self.validation, threshold=threshold),
+            decision=dataclasses.replace(self.decision, thresholds=tuple(thresholds)),
+            calibration=calibration,
+        )
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether it has something that the next weights of its training lack at first."""
+        return bool(self.validation.blend or self.calibration or self.is_tuned)
 
     def tuned(self, decision: Decision, objective: TuningObjective, rows: Sequence[Example] = ()) -> PublishedModel:
         """Gives the model with a rule that was fitted on `rows`, or else on those that validated it."""
@@ -62,6 +83,8 @@ class PublishedModel:
             "aim": self.objective and dataclasses.asdict(self.objective),
             "is_tuned": self.is_tuned,
             "tuned_on": None if self.tuned_on is None else base64.b64encode(self.tuned_on).decode(),
+            "constraints": dataclasses.asdict(self.constraints),
+            "calibration": self.calibration and dataclasses.asdict(self.calibration),
         }
         tensors.save(path, weights, {**self.validation.to_json(), NOTES_KEY: own})
 
@@ -69,15 +92,22 @@ class PublishedModel:
     def from_notes(cls, notes: Mapping[str, Any]) -> PublishedModel:
         validation = dict(notes)
         own = validation.pop(NOTES_KEY)
+        sure = own["decision"].get("sure")
         return cls(
             labels=tuple(own["labels"]),
             validation=Validation.from_json(validation),
-            decision=Decision(**{**own["decision"], "thresholds": tuple(own["decision"]["thresholds"])}),
+            decision=Decision(**{**_with_tuples(own["decision"]), "sure": sure and SureRule(**sure)}),
             reading=Schema.from_values(own["reading"]),
             objective=own["aim"] and TuningObjective.from_json(own["aim"]),
             is_tuned=own["is_tuned"],
             tuned_on=None if own.get("tuned_on") is None else base64.b64decode(own["tuned_on"]),
+            constraints=Constraints(**_with_tuples(own.get("constraints", {}))),
+            calibration=Calibration(**_with_tuples(own["calibration"])) if own.get("calibration") else None,
         )
+
+
+def _with_tuples(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
 
 
 class StoredModel(NamedTuple):

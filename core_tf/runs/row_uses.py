@@ -39,10 +39,12 @@ class RowUses:
         return np.isin(text_keys(examples), text_keys(self._run.held_out("test")))
 
     def fitted(self, examples: Sequence[Example]) -> np.ndarray:
-        """Marks the examples that fitted the blend, an SVM's calibration, or the rule."""
+        """Marks the examples that fitted the blend, the calibration, or the rule."""
         model, keys = self._model, text_keys(examples)
         fitted = np.zeros(len(examples), bool)
-        if self.validation_fitted_rule or model.validation.blend or MODELS[self._run.settings.model.model].is_solved:
+        is_calibrated = model.calibration and model.calibration.changes_scores
+        is_solved = MODELS[self._run.settings.model.model].is_solved  # An SVM's margins always have a calibration.
+        if self.validation_fitted_rule or model.validation.blend or is_calibrated or is_solved:
             fitted |= np.isin(keys, text_keys(self._validation_rows()))
         if rows := self._tuning_rows:
             fitted |= np.isin(keys, np.frombuffer(model.tuned_on or b"", "<u8"))
@@ -57,8 +59,8 @@ class RowUses:
             caveats["cross_fitted"] = True
         elif fitted:
             caveats["fitted_rows_note"] = (
-                f"{fitted:,} of the {total:,} rows fitted the model's thresholds or its blend, so figures on them "
-                "flatter it. Other rows, given with --data, give a fair figure."
+                f"{fitted:,} of the {total:,} rows fitted the model's thresholds, calibration or blend, so figures on "
+                "them flatter it. Other rows, given with --data, give a fair figure."
             )
         elif chose := int(np.isin(text_keys(examples), text_keys(self._run.held_out("val"))).sum()):
             caveats["fitted_rows_note"] = (

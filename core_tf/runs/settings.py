@@ -56,6 +56,7 @@ class TrainingOptions(Options):
         3, "With few rows: the folds of the cross-validation that estimates the score; 0 skips it.", at_least=0
     )
     blend_words: bool = option(False, "At the end, mix in a linear model on word counts, as far as validation favours.")
+    calibrate: bool = option(False, "At the end, make the scores true probabilities, as far as validation justifies.")
     fit_threshold: bool = option(False, "Store a threshold that the validation rows justify, instead of 0.5.")
     cautious: bool = option(
         True, "--fit_threshold follows the one-standard-error rule; with --nocautious it takes the best."

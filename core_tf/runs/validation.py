@@ -13,11 +13,13 @@ from scipy.special import expit
 
 from core_tf.data.labels.targets import Targets
 from core_tf.errors import UserError
+from core_tf.evaluation.constraints import FLAT, Constraints
 from core_tf.evaluation.decision import Decision
 from core_tf.evaluation.metrics import cross_entropies, micro_f1
 from core_tf.evaluation.one_standard_error import one_standard_error_rule
+from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.pairs import Pairs
-from core_tf.evaluation.thresholds import ThresholdOptions, fit_decision
+from core_tf.evaluation.thresholds import fit_decision
 from core_tf.runs import tensors
 from core_tf.runs.settings import TrainingOptions
 
@@ -81,17 +83,24 @@ class Validation:
     blend: BlendRecord | None = None
 
     @classmethod
-    def of(cls, outputs: Mapping[str, np.ndarray], targets: Targets, options: TrainingOptions) -> Validation:
+    def of(
+        cls,
+        outputs: Mapping[str, np.ndarray],
+        targets: Targets,
+        options: TrainingOptions,
+        constraints: Constraints = FLAT,
+    ) -> Validation:
         """Scores validation rows. `outputs` holds `logits`, and `decoded` or `shortlist` if the model has that."""
-        pairs = Pairs.of(targets, expit(outputs["logits"]), outputs.get("shortlist"))
+        pairs = answered_pairs(outputs, targets, constraints)
         rule = Decision.shared(0.5, targets.label_count, by_decoder="decoded" in outputs)
         if options.fit_threshold:
             rule = fit_training_rule(pairs, options)
-        given = pairs.given(outputs["decoded"]) if rule.by_decoder else pairs.given_by(rule)
+        given = pairs.given(pairs.predicted_by(rule, outputs.get("decoded")))
+        own = answered_pairs(outputs, targets, FLAT) if constraints else pairs
         # A true label that is off the shortlist costs as much as the last one on it would.
-        logits = np.pad(outputs["logits"], [(0, 0), (0, given.shape[1] - pairs.scored)], "minimum")
+        logits = np.pad(outputs["logits"], [(0, 0), (0, own.truth.shape[1] - own.scored)], "minimum")
         return cls(
-            val_loss=float(cross_entropies(pairs.truth, logits, pairs.judged).mean()),
+            val_loss=float(cross_entropies(own.truth, logits, own.judged).mean()),
             val_micro_f1=micro_f1(pairs.truth, given),
             threshold=rule.thresholds[0],
             min_labels=rule.min_labels,
@@ -113,6 +122,11 @@ class Validation:
     def from_json(cls, values: Mapping[str, Any]) -> Validation:
         parts = {"out_of_fold": OutOfFoldRecord, "blend": BlendRecord}
         return cls(**{name: parts[name](**value) if name in parts else value for name, value in values.items()})
+
+
+def answered_pairs(outputs: Mapping[str, np.ndarray], targets: Targets, constraints: Constraints) -> Pairs:
+    """Sets a network's `outputs` beside the truth, with the scores that a rule gets if there is no calibration."""
+    return Pairs.of(targets, *constraints.raised(expit(outputs["logits"]), outputs.get("shortlist")), constraints)
 
 
 def fit_training_rule(pairs: Pairs, options: TrainingOptions) -> Decision:

@@ -9,7 +9,7 @@ from typing import Any
 from core_tf.encoders.tokenizers.vocabulary import SpecialTokens
 from core_tf.errors import UserError
 from core_tf.evaluation.decision import Decision
-from core_tf.evaluation.thresholds import ThresholdOptions
+from core_tf.evaluation.options import ThresholdOptions
 from core_tf.files import read_json
 from core_tf.runs.layout import THRESHOLDS_FILE
 from core_tf.runs.objective import TuningObjective, TuningRows

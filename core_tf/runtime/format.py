@@ -15,10 +15,13 @@ from typing import Any
 from core_tf import limits
 from core_tf.data.reading.options import Schema
 from core_tf.errors import UserError
-from core_tf.evaluation.decision import Decision
+from core_tf.evaluation.calibration import Calibration
+from core_tf.evaluation.constraints import FLAT, Constraints
+from core_tf.evaluation.decision import Decision, SureRule
 from core_tf.files import read_json, workspace_for, written_whole
+from core_tf.inference.drift import Reference
 
-FORMAT_VERSION = 2  # Version 1 had no checksum of its manifest, and no shortlist.
+FORMAT_VERSION = 2  # Version 1 had no checksum of its manifest, and no shortlist, structure or calibration.
 FILES = GRAPH_FILE, TOKENIZER_FILE, MANIFEST_FILE = "model.onnx", "tokenizer.json", "tagger.json"
 GRAPH_INPUT, GRAPH_OUTPUT = "text_ids", "scores"
 GRAPH_SHORTLIST = "shortlist"  # A second output, if the model has a shortlist: the index of each score's label.
@@ -38,11 +41,16 @@ class ExportedModel:
     unknown_id: int
     int8: bool
     reading: Schema  # The columns that training read.
+    constraints: Constraints = FLAT
+    calibration: Calibration | None = None
+    reference: Reference | None = None  # For `drift`.
 
     def __post_init__(self) -> None:
         rule, count = self.decision, len(self.labels)
         if not count == len(set(self.labels)) == len(rule.thresholds) or any(map(math.isnan, rule.thresholds)):
             raise ValueError("each label needs one name and one threshold")
+        if {len(self.constraints.parents), len(self.reference.label_rows if self.reference else ())} - {0, count}:
+            raise ValueError("the structure or the reference is of other labels")
         if rule.by_decoder or not 0 <= rule.min_labels <= (count if rule.max_labels is None else rule.max_labels):
             raise ValueError("the decision rule is impossible")
         if not (1 <= self.windows <= limits.WINDOWS and 0 < self.max_text_tokens < self.max_length):
@@ -81,6 +89,9 @@ class ExportedModel:
             raise UserError(f"{path} is damaged ({error!r}). Copy or export it again.") from error
 
 
+_RECORDS = (ExportedModel, Decision, SureRule, Schema, Constraints, Calibration, Reference)
+
+
 def write_next_version(export_dir: Path, write: Callable[[Path], None]) -> Path:
     """Calls `write` to make a folder, then gives it the next free number, and returns its path.
 
@@ -114,7 +125,7 @@ def _typed(value: Any, kind: str, name: str) -> Any:
         return value
     if isinstance(value, list) and plain.startswith("tuple["):
         return tuple(_typed(item, plain.removeprefix("tuple[").removesuffix(", ...]"), name) for item in value)
-    records: dict[str, Any] = {record.__name__: record for record in (ExportedModel, Decision, Schema)}
+    records: dict[str, Any] = {record.__name__: record for record in _RECORDS}
     if isinstance(value, dict) and plain in records:
         kinds = {field.name: field.type for field in dataclasses.fields(records[plain])}
         return records[plain](**{key: _typed(item, str(kinds[key]), key) for key, item in value.items()})

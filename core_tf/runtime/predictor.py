@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,10 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from core_tf.data.examples import Example
 from core_tf.encoders.tokenizers.coverage import Coverage
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.tokenizers.windows import Windows
 from core_tf.errors import UserError
+from core_tf.inference.drift import NO_REFERENCE, check_drift
 from core_tf.inference.predictor import Predictor, Scores
 from core_tf.runtime.format import (
     GRAPH_FILE,
@@ -105,6 +107,11 @@ class OnnxPredictor(Predictor[ExportedModel, OnnxScorer]):
         scorer = OnnxScorer(self.folder, model, self.threads)
         super().__init__(model, lambda: scorer, **changes)
         self.warn_if_rule_does_not_fit()
+
+    def drift(self, examples: Iterable[Example]) -> dict[str, Any]:
+        if not self.model.reference:
+            raise UserError(f"{NO_REFERENCE} If an earlier release made this export, export the run again.")
+        return check_drift(self, self.model.reference, examples)
 
 
 def _usable_cores() -> int:

@@ -24,8 +24,12 @@ def _object(**properties: dict[str, Any]) -> dict[str, Any]:
 
 
 _TEXTS = _list_of({"type": "string"})
-_ROW = {"scores": _list_of({"type": "number"}), "predicted": _list_of({"type": "boolean"}), "label_names": _TEXTS}
-REQUEST_SCHEMA = {**_object(instances=_TEXTS, inputs=_TEXTS), "examples": [{"instances": ["I was charged twice."]}]}
+_FLAG = {"type": "boolean"}
+_ROW = {"scores": _list_of({"type": "number"}), "predicted": _list_of(_FLAG), "label_names": _TEXTS, "sure": _FLAG}
+REQUEST_SCHEMA = {
+    **_object(instances=_TEXTS, inputs=_TEXTS, only_labels=_TEXTS, without_labels=_TEXTS),
+    "examples": [{"instances": ["I was charged twice."]}],
+}
 ANSWER_SCHEMA = _object(
     predictions=_list_of(_object(**_ROW)), outputs=_object(**{name: _list_of(row) for name, row in _ROW.items()})
 )
@@ -39,6 +43,8 @@ class TooLarge(UserError):
 class PredictRequest(NamedTuple):
     texts: list[str]
     by_row: bool  # It gave `instances` and gets `predictions`; else it gave `inputs` and gets `outputs`.
+    only_labels: Any = None
+    without_labels: Any = None
 
 
 def read_request(body: bytes, max_texts: int) -> PredictRequest:
@@ -57,7 +63,7 @@ def read_request(body: bytes, max_texts: int) -> PredictRequest:
     if len(values) > max_texts:
         raise TooLarge(f"The request has {len(values)} texts, and --max_texts is {max_texts}. Send them in parts.")
     texts = [_text(_unnamed(value), f"{key}[{index}]") for index, value in enumerate(values)]
-    return PredictRequest(texts, by_row=key == "instances")
+    return PredictRequest(texts, key == "instances", request.get("only_labels"), request.get("without_labels"))
 
 
 def answer(request: PredictRequest, prediction: Prediction, labels: Sequence[str]) -> dict[str, Any]:
@@ -70,6 +76,7 @@ def answer(request: PredictRequest, prediction: Prediction, labels: Sequence[str
         "scores": prediction.scores.astype(float).round(8).tolist(),
         "predicted": prediction.predicted.tolist(),
         "label_names": names,
+        **({} if prediction.sure is None else {"sure": prediction.sure.tolist()}),
     }
     if request.by_row:
         return {"predictions": [dict(zip(columns, row)) for row in zip(*columns.values())]}

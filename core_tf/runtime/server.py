@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import logging
 import socket
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -19,6 +21,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 import core_tf
+from core_tf.data.examples import Example
 from core_tf.errors import UserError
 from core_tf.runtime import rest
 from core_tf.runtime.live_model import LiveModel, version_of
@@ -76,17 +79,31 @@ def _application(model: LiveModel, limits: Limits, workers: ThreadPoolExecutor) 
 
     def answer(request: Request, body: bytes) -> Response:
         predictor, asked = named_predictor(request), rest.read_request(body, limits.texts)
-        return JSONResponse(rest.answer(asked, predictor.predict(asked.texts), predictor.labels))
+        prediction = predictor.predict(asked.texts, allowed=predictor.allowed(asked.only_labels, asked.without_labels))
+        return JSONResponse(rest.answer(asked, prediction, predictor.labels))
+
+    def compare(request: Request, body: bytes) -> Response:
+        predictor, asked = named_predictor(request), rest.read_request(body, limits.texts)
+        result = predictor.drift(Example(*row) for row in enumerate(asked.texts, 1))
+        return Response(json.dumps(result), media_type="application/json")  # In ASCII, as a text may be no Unicode.
+
+    async def in_a_worker(work: Callable[[Request, bytes], Response], request: Request) -> Response:
+        body = await _body(request, limits.body_bytes)
+        if body is None:
+            problem = f"The body is larger than --max_body_bytes, which is {limits.body_bytes}. Send it in parts."
+            return _EarlyAnswer({"error": problem}, 413)
+        return await asyncio.get_running_loop().run_in_executor(workers, work, request, body)
 
     @app.post("/v1/models/{name}:predict", **predict_docs)
     @app.post("/v1/models/{name}/versions/{version}:predict", include_in_schema=False)
     async def predict(name: str, request: Request) -> Response:
         """Tags texts. `instances` are answered by `predictions`, one for each text, and `inputs` by `outputs`."""
-        body = await _body(request, limits.body_bytes)
-        if body is None:
-            problem = f"The body is larger than --max_body_bytes, which is {limits.body_bytes}. Send it in parts."
-            return _EarlyAnswer({"error": problem}, 413)
-        return await asyncio.get_running_loop().run_in_executor(workers, answer, request, body)
+        return await in_a_worker(answer, request)
+
+    @app.post("/v1/models/{name}:drift", openapi_extra=predict_docs["openapi_extra"])
+    async def drift(name: str, request: Request) -> Response:
+        """Compares the texts with those on which the model was validated, as `core-tf drift` does."""
+        return await in_a_worker(compare, request)
 
     @app.get("/v1/models/{name}")
     @app.get("/v1/models/{name}/versions/{version}", include_in_schema=False)

@@ -73,7 +73,7 @@ def hold_out(plan: Plan) -> Holdout:
     seen = plan.seen.among(data.rows) if plan.seen else np.zeros(len(data.rows), bool)
 
     def labels_of(train: Sequence[Example]) -> LabelSet:
-        labels = LabelSet.of(train, data.descriptions, data.label_map)
+        labels = data.labels.counted_on(train)
         _report_labels(labels, len(train))
         return labels
 
@@ -103,7 +103,8 @@ def hold_out(plan: Plan) -> Holdout:
 def _report_labels(labels: LabelSet, rows: int) -> None:
     if not labels.names:
         raise UserError("No training row has a label. Check --label_columns, --min_label_count and --label_map.")
-    if unjudged := labels.unjudged_counts:
+    absent = set(labels.absent)
+    if unjudged := {name: count for name, count in labels.unjudged_counts.items() if name not in absent}:
         most = sorted(unjudged, key=lambda name: -unjudged[name])[:8]
         log.info(
             "%d labels are unjudged on some of the %d training rows, and count as neither yes nor no there: %s%s.",

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from datetime import date
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import core_tf
+from core_tf.data.labels.label_set import LabelSet
 from core_tf.data.reading.options import Schema
+from core_tf.data.splitting.splits import date_range
+from core_tf.evaluation.constraints import Constraints
 from core_tf.evaluation.metrics import micro_f1
 from core_tf.evaluation.significance import micro_f1_interval
 from core_tf.inference.held_out import score_out_of_fold
@@ -47,9 +51,14 @@ def record_start(plan: Plan, holdout: Holdout, encoder: Encoder, inherited: Tuni
         inherited_aim=dataclasses.asdict(inherited) if inherited else None,
         is_few=plan.is_few,
         holds_out_unseen=True,
+        structure=dataclasses.asdict(labels.structure),
+        inherited_labels=dict(labels.inherited),
+        dates={"started": date.today().isoformat(), **date_range(plan.data.rows, plan.splitting)},
     )
     if plan.resumes:
-        kept = {name: getattr(run.manifest, name) for name in ("inherited_aim", "label_words", "holds_out_unseen")}
+        kept = {
+            name: getattr(run.manifest, name) for name in ("inherited_aim", "label_words", "holds_out_unseen", "dates")
+        }
         manifest = dataclasses.replace(manifest, **kept)
     run.store_manifest(manifest)
     if not plan.resumes:
@@ -61,12 +70,13 @@ def record_start(plan: Plan, holdout: Holdout, encoder: Encoder, inherited: Tuni
 class Selection:
     """Keeps the best weights while training goes on, and publishes them at once so that the run can be used.
 
-    If the published model has a blend or a tuned rule, which new weights lack, they wait as the run's candidate
-    until `finish` has given them theirs.
+    If the published model has a blend, a calibration or a tuned rule, which new weights lack, they wait as the run's
+    candidate until `finish` has given them theirs.
     """
 
-    def __init__(self, run: RunFolder, labels: Sequence[str], reading: Schema) -> None:
+    def __init__(self, run: RunFolder, labels: LabelSet, reading: Schema) -> None:
         self.run, self._labels, self._reading = run, labels, reading
+        self.constraints = Constraints.of(labels.structure, labels.names)
 
     def offer(self, weights: Mapping[str, Any], validation: Validation) -> None:
         """Keeps the weights if they beat the stored best, which can be newer than the checkpoint.
@@ -84,7 +94,7 @@ class Selection:
             return
         objective = published.objective if published else run.inherited_objective
         model = PublishedModel.validated(self._labels, validation, self._reading, objective)
-        if published and (published.validation.blend or published.is_tuned):
+        if published and published.is_finished:
             model.write(run.candidate, weights)
         else:
             run.publish(model, weights)

@@ -28,10 +28,11 @@ from core_tf.data.labels.targets import Targets
 from core_tf.data.reading.options import ReadOptions
 from core_tf.data.reading.reader import read_examples
 from core_tf.evaluation.metrics import micro_f1
+from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.pairs import Pairs
 from core_tf.evaluation.ranking import top_k_metrics
 from core_tf.evaluation.row_ranking import as_logits
-from core_tf.evaluation.thresholds import ThresholdOptions, fit_decision
+from core_tf.evaluation.thresholds import fit_decision
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.models.bert_shortlist import ShortlistNetwork, softmax_loss
 from core_tf.nn.dropout import seeded_dropout

@@ -5,7 +5,7 @@ import pytest
 
 from core_tf.data.examples import Example
 from core_tf.data.labels.declared import read_declared_labels
-from core_tf.data.labels.label_set import LabelSet, similar_names
+from core_tf.data.labels.label_set import similar_names
 from core_tf.data.labels.texts import label_text_rows, label_words
 from core_tf.data.reading.options import ReadOptions
 from core_tf.data.reading.training_files import split_paths
@@ -36,7 +36,7 @@ NAMES = dict.fromkeys(DECLARED, "")
 )
 def test_a_list_of_labels_reads_as_people_save_it(tmp_path, name, content, expected):
     (tmp_path / name).write_bytes(content.encode())
-    assert read_declared_labels(tmp_path / name) == expected
+    assert read_declared_labels(tmp_path / name).descriptions == expected
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_first_label_that_looks_like_a_header_is_never_lost_in_silence(
     tmp_path, caplog, name, first, expected, warning
 ):
     (tmp_path / name).write_text(f"{first}\nprivacy\nbilling\n")
-    assert list(read_declared_labels(tmp_path / name)) == [*expected, "privacy", "billing"]
+    assert list(read_declared_labels(tmp_path / name).descriptions) == [*expected, "privacy", "billing"]
     assert warning in caplog.text and bool(warning) == bool(caplog.text)
 
 
@@ -65,7 +65,7 @@ def test_a_workbook_of_labels(tmp_path):
     for row in [("Name", "Description"), *DECLARED.items(), (404, None)]:
         book.active.append(row)
     book.save(tmp_path / "l.xlsx")
-    assert read_declared_labels(tmp_path / "l.xlsx") == {**DECLARED, "404": ""}
+    assert read_declared_labels(tmp_path / "l.xlsx").descriptions == {**DECLARED, "404": ""}
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_a_declared_label_needs_no_row_and_follows_the_label_map(tmp_path, caplo
     rows = [Example(1, "one", ("Billing", "other")), Example(2, "two", ("other", "rare"))]
     options = PrepareOptions(tmp_path / "l.txt", min_label_count=2, label_map=tmp_path / "map.json")
     splits = prepare(rows, None, options)
-    labels = LabelSet.of(splits.rows, splits.descriptions, splits.label_map)
+    labels = splits.labels
     assert labels.counts == {"other": 2, "billing": 1, "E11": 0, "login": 0} and len(splits.rows) == 2
     assert "cannot be learnt: 'E11'" in caplog.text and "does not declare, which stay: 'other'" in caplog.text
     (tmp_path / "l.txt").write_text("E11\nE12\n")

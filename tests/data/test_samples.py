@@ -68,7 +68,7 @@ def test_commas_part_numbers_but_not_a_name_in_brackets():
 
 
 def test_a_first_label_is_not_taken_for_a_header():
-    assert list(read_declared_labels(SAMPLES / "labels_terms.txt")) == ["terms", "privacy", "billing"]
+    assert list(read_declared_labels(SAMPLES / "labels_terms.txt").descriptions) == ["terms", "privacy", "billing"]
 
 
 def test_a_column_of_keywords_named_id_gives_no_ids():

@@ -5,8 +5,9 @@ from scipy.special import expit, logit
 from core_tf.errors import UserError
 from core_tf.evaluation.decision import Decision
 from core_tf.evaluation.metrics import decision_metrics
+from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.pairs import Pairs
-from core_tf.evaluation.thresholds import ThresholdOptions, fit_decision
+from core_tf.evaluation.thresholds import fit_decision
 
 
 def sample(seed, rows=400):

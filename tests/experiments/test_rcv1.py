@@ -18,7 +18,7 @@ from experiments.datasets import find_dataset
 from tests.support import ROOT, SMALL, cli
 
 CODES = [
-    line.split()[0] for line in (ROOT / "core_tf" / "data" / "labels" / "rcv1_labels.txt").read_text().splitlines()
+    line.split()[0] for line in (ROOT / "core_tf" / "data" / "labels" / "rcv1_labels.tsv").read_text().splitlines()[1:]
 ]
 TOPICS = {1000 + row: (CODES[row % 103], CODES[(row + 1) % 103]) for row in range(206)}
 RECIPE = ("--dataset=rcv1", f"--flagfile={ROOT / 'experiments' / 'rcv1.flags'}")

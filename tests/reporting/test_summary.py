@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from core_tf.data.examples import Example
-from core_tf.data.labels.targets import Targets
 from core_tf.evaluation.decision import Decision, Prediction
 from core_tf.inference.held_out import Scored
 from core_tf.reporting.summary import summarise
+from tests.support import model_of
 
 
 def at_one_half(examples, labels, scores):
     decision = Decision.shared(0.5, len(labels))
-    scored = Scored(examples, Targets.of(examples, labels), Prediction(scores, decision(scores)), "", {})
-    return summarise(scored, labels, decision)
+    scored = Scored(examples, model_of(labels), Prediction(scores, decision(scores)), "", {})
+    return summarise(scored, decision)
 
 
 def test_no_metric_takes_an_argmax():
@@ -66,9 +66,11 @@ def test_no_figure_depends_on_the_score_of_an_unjudged_pair(seed):
 def test_labels_that_the_model_lacks_are_counted_and_only_a_few_are_named():
     examples = [Example(row, "", ("a", f"new {row}")) for row in range(50)]
     scores, decision = np.tile([0.9, 0.1], (50, 1)), Decision.shared(0.5, 2)
-    scored = Scored(examples, Targets.of(examples, "ab"), Prediction(scores, decision(scores)), "", {})
-    manifest = SimpleNamespace(labels="ab", label_counts=[40, 3], unjudged_counts={}, data={"train": {"rows": 40}})
-    summary = summarise(scored, "ab", decision, manifest)
+    scored = Scored(examples, model_of("ab"), Prediction(scores, decision(scores)), "", {})
+    manifest = SimpleNamespace(
+        structure={}, labels="ab", label_counts=[40, 3], unjudged_counts={}, data={"train": {"rows": 40}}
+    )
+    summary = summarise(scored, decision, manifest)
     assert (summary["micro_f1"], summary["micro_f1_all_labels"], summary["recall_at_5"]) == (1, 2 / 3, 0.5)
     assert (summary["unknown_label_count"], summary["unknown_pairs"], len(summary["unknown_labels"])) == (50, 50, 20)
     bands = [(band["training_rows"], band["true_pairs"], band["recall_at_5"]) for band in summary["by_frequency"]]

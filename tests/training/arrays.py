@@ -54,6 +54,9 @@ class TableScorer:
     def logits(self, ids):
         return self._logits[[row[0] for row in ids]].astype(np.float32)
 
+    def label_outputs(self, ids):
+        return {"logits": self.logits(ids)}
+
     def scores(self, ids):
         return Scores(expit(self.logits(ids)))
 
@@ -81,5 +84,5 @@ def fit(plan, holdout, compute):
         folds = np.repeat(np.arange(len(sizes)), sizes)
         OutOfFold(np.concatenate(holdout.folds), folds, logits).write(plan.run.held_out_file(name))
         record["out_of_fold"] = OutOfFoldRecord(len(scored), len(sizes), name)
-    Selection(plan.run, labels, plan.data.reading).offer(weights, Validation(**record))
+    Selection(plan.run, holdout.labels, plan.data.reading).offer(weights, Validation(**record))
     return 0.0

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from core_tf.compute.devices import Compute
 from core_tf.compute.options import ComputeOptions
+from core_tf.data.labels.label_set import LabelSet
 from core_tf.data.labels.targets import Targets
 from core_tf.data.reading.options import Schema
 from core_tf.errors import Stopped
@@ -29,7 +30,7 @@ def make_loop(folder, compute_options=None, **options):
     run.store_manifest(RunFolder(RELEASED / "core").manifest)  # The loop reads nothing of a particular run from it.
     trainer = Trainer(net, TrainingOptions(**options), compute)
     plan = Schedule([2, 2], trainer.options)
-    return loop.Loop(trainer, data, plan, data, Selection(run, net.labels, Schema()))
+    return loop.Loop(trainer, data, plan, data, Selection(run, LabelSet(dict.fromkeys(net.labels, 1)), Schema()))
 
 
 @pytest.mark.slow

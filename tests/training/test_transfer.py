@@ -64,3 +64,20 @@ def test_encoder_and_head_come_from_one_model_though_another_is_published_meanwh
 def test_the_encoder_cannot_change(run_dir, tmp_path):
     result = cli("train", f"--train={TICKETS}", f"--run_dir={tmp_path}", f"--init_from={run_dir}", "--encoder=other")
     assert result.refused_with("--init_from cannot change")
+
+
+def test_a_renamed_label_keeps_its_weights_and_a_merged_one_starts_from_its_parts(run_dir):
+    run = RunFolder(run_dir)
+    old, net = run.manifest.labels, network(["merged", "renamed"])
+    earlier = EarlierRun(run_dir, {old[0]: "renamed", old[1]: "merged", old[2]: "merged"})
+    earlier.transfer_encoder(net)
+    earlier.transfer_head(net)
+    before = tensors.read_values(run.best_weights)
+    mix = np.zeros((len(old), 2))
+    mix[:3] = [[0, 1], [0.5, 0], [0.5, 0]]
+    for name in ("head/classifier/kernel", "head/classifier/bias"):
+        np.testing.assert_allclose(net.weights[name], before[name] @ mix, atol=1e-7)
+    name = "head/convolution/kernel"
+    np.testing.assert_allclose(net.weights[name], mix.T @ before[name] @ mix, atol=1e-7)
+    name = "word_embeddings/embeddings"
+    np.testing.assert_allclose(net.weights[name][1:3], mix.T @ before[name][1 : len(old) + 1], atol=1e-7)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field
 
 from core_tf import limits
 from core_tf.data.examples import Example
+from core_tf.data.labels.structure import Structure
 from core_tf.errors import UserError
 
 LabelMap = Mapping[str, "str | None"]  # From an earlier name to the present one. None drops a label.
@@ -21,22 +23,42 @@ _MERE_MARKS = re.compile(r"^#|(?<!\d)\.|\.(?!\d)|[^\w+#.]|_")  # Those in `c#`, 
 class LabelSet:
     """A model's labels, and what training knew of them."""
 
-    counts: dict[str, int]  # The training rows that have each label, in the order of the model's outputs.
+    # The training rows that have each label, in the order of the model's outputs.
+    counts: dict[str, int] = field(default_factory=dict)
     unjudged_counts: dict[str, int] = field(default_factory=dict)  # Only for labels that have such rows.
     descriptions: Mapping[str, str] = field(default_factory=dict)  # Of the labels that `--labels` declares.
     label_map: LabelMap = field(default_factory=dict)
+    structure: Structure = Structure()
+    inherited: Mapping[str, int] = field(default_factory=dict)  # From `--init_from`, with the rows that taught each.
 
-    @classmethod
-    def of(cls, train: Sequence[Example], descriptions: Mapping[str, str], label_map: LabelMap) -> LabelSet:
-        """Takes the labels of the training rows, and then those that are only declared."""
+    def counted_on(self, train: Sequence[Example]) -> LabelSet:
+        """Takes the labels of the training rows, and then those that are only declared or inherited.
+
+        A parent comes before its children, so that it wins where their scores are equal.
+        """
         counts = count_labels(train)
-        counts.update(dict.fromkeys(sorted(descriptions.keys() - counts.keys()), 0))
+        counts.update(dict.fromkeys(sorted({*self.descriptions, *self.inherited} - counts.keys()), 0))
+        counts.update(dict.fromkeys(sorted(set(self.structure.parents.values()) - counts.keys()), 0))
+        order = sorted(counts, key=lambda name: (-counts[name], len(self.structure.ancestors(name))))
         unjudged = Counter(label for example in train for label in example.unjudged)
-        return cls(counts, {name: unjudged[name] for name in counts if unjudged[name]}, descriptions, label_map)
+        return dataclasses.replace(
+            self,
+            counts={name: counts[name] for name in order},
+            unjudged_counts={name: unjudged[name] for name in order if unjudged[name]},
+        )
+
+    def applied_to(self, examples: Sequence[Example]) -> Sequence[Example]:
+        """Gives rows the labels that they would have had in training: mapped, and with their ancestors."""
+        return self.structure.completed(relabel(examples, self.label_map))
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self.counts)
+
+    @property
+    def absent(self) -> tuple[str, ...]:
+        """The labels that an earlier run's rows taught, and that none of these rows has."""
+        return tuple(label for label, rows in self.inherited.items() if rows and not self.counts[label])
 
 
 def count_labels(examples: Iterable[Example]) -> dict[str, int]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from core_tf.data.examples import Example
+from core_tf.data.labels.label_set import LabelSet
 from core_tf.errors import UserError
 from core_tf.files import read_json
 
@@ -50,15 +51,19 @@ def label_words(labels: Sequence[str], descriptions: Mapping[str, str]) -> dict[
     return {label: LabelText(name_of(label), descriptions.get(label, "")) for label in labels}
 
 
-def label_text_rows(words: Mapping[str, LabelText]) -> list[Example]:
+def label_text_rows(words: Mapping[str, LabelText], labels: LabelSet = LabelSet()) -> Sequence[Example]:  # noqa: B008
     """Makes a training row of each name and description. Without it, a label that no text has is trained away."""
-    return [Example(label, text, (label,)) for label, texts in words.items() for text in dict.fromkeys(texts) if text]
+    texts, absent = (
+        [(label, text) for label, own in words.items() for text in dict.fromkeys(own) if text],
+        labels.absent,
+    )
+    return [Example(label, text, labels.structure.with_ancestors([label]), unjudged=absent) for label, text in texts]
 
 
 def known_codes(dataset: str) -> dict[str, str]:
     """Reads the label codes of `aapd` or `rcv1`, and what each means."""
-    lines = Path(__file__).with_name(f"{dataset}_labels.txt").read_text().splitlines()
-    return {code: meaning for code, _, meaning in (line.partition(" ") for line in lines)}
+    _, *lines = Path(__file__).with_name(f"{dataset}_labels.tsv").read_text().splitlines()
+    return {cells[0]: cells[1] for cells in (line.split("\t") for line in lines)}
 
 
 def describe(labels: Sequence[str], path: Path | None, declared: Mapping[str, str] = {}) -> list[str]:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from core_tf import limits
 from core_tf.data.examples import Example
-from core_tf.data.labels.declared import read_declared_labels
-from core_tf.data.labels.label_set import LabelMap, check_unjudged_pairs, count_labels, listed, relabel, similar_names
+from core_tf.data.labels.declared import Declared, read_declared_labels
+from core_tf.data.labels.inheritance import inherited_labels, new_renames, warn_of_earlier_names
+from core_tf.data.labels.label_set import LabelSet, check_unjudged_pairs, count_labels, listed, relabel, similar_names
 from core_tf.data.labels.texts import label_words
 from core_tf.data.reading.options import ReadOptions, Schema
 from core_tf.data.reading.plausibility import show_row
@@ -31,20 +33,26 @@ class Dataset:
 
     rows: Sequence[Example]
     val: Sequence[Example] = ()  # The rows of `--val`.
-    descriptions: Mapping[str, str] = field(default_factory=dict)  # Of the labels that `--labels` declares.
-    label_map: LabelMap = field(default_factory=dict)  # Applied already.
+    labels: LabelSet = LabelSet()  # Counted on all of `rows`, to which its map and its structure are applied already.
     reading: Schema = Schema()  # For reading later files in the same way.
 
 
-def prepare_files(train: Sequence[Path], val: Path | None, reading: ReadOptions, options: PrepareOptions) -> Dataset:
+def prepare_files(
+    train: Sequence[Path],
+    val: Path | None,
+    reading: ReadOptions,
+    options: PrepareOptions,
+    earlier: LabelSet = Dataset.labels,
+) -> Dataset:
     """Reads the training files, then the validation file in the same way as the first, and prepares their rows."""
-    declared = read_declared_labels(options.labels, reading.encoding) if options.labels else {}
+    declared = read_declared_labels(options.labels, reading.encoding) if options.labels else Declared({})
     label_map, by_file = read_label_map(options.label_map), options.unjudged == "by_file"
+    known = {*declared.descriptions, *earlier.counts}
     examples, schema = read_training_files(
-        train, reading, options.split_column, by_file=by_file, declared=declared, label_map=label_map
+        train, reading, options.split_column, by_file=by_file, declared=known, label_map=label_map
     )
     val_rows = read_examples(val, reading, remembered=schema) if val else None
-    return prepare(examples, val_rows, options, schema, declared)
+    return prepare(examples, val_rows, options, schema, earlier, declared)
 
 
 def prepare(
@@ -52,40 +60,30 @@ def prepare(
     val: Sequence[Example] | None,
     options: PrepareOptions,
     reading: Schema = Dataset.reading,
-    declared: Mapping[str, str] | None = None,
+    earlier: LabelSet = Dataset.labels,
+    declared: Declared | None = None,
 ) -> Dataset:
     """Maps, declares and drops labels, and warns of what looks wrong in the rows.
 
-    `declared` is what the file of `--labels` holds, if that was read already.
+    `earlier` holds the labels of `--init_from`. `declared` is what `--labels` says, if that was read already.
     """
     if shown := next((example for example in train if example.labels), None):
         log.info("A row as understood: %s", show_row(shown))
     if empty := sum(not example.text for example in train):
         log.warning("%d rows have an empty text.", empty)
-    label_map = read_label_map(options.label_map)
-    if label_map:
-        present = count_labels(train)
-        log.info("The label map changes %d labels.", len(label_map.keys() & present.keys()))
-        if absent := label_map.keys() - present.keys():
-            log.warning("The label map names labels that the data does not have: %s.", listed(absent))
-    counts = count_labels(relabel(train, label_map))
-    if path := options.labels:
-        declared = _declared(path, declared or read_declared_labels(path, reading.encoding), label_map, counts)
-    declared = declared or {}
-    if rare := {label for label, count in counts.items() if count < options.min_label_count} - declared.keys():
-        log.info("Dropped %d labels on fewer than %d rows: %s.", len(rare), options.min_label_count, listed(rare))
-        label_map = {**dict.fromkeys(rare), **{old: None if new in rare else new for old, new in label_map.items()}}
-    _check_label_count(len(counts) - len(rare) if train else len(declared))
-    _check_label_count(len({*counts, *declared} - rare))
-    if similar := similar_names([label for label in {**counts, **declared} if label not in rare]):
-        groups = "; ".join(" ~ ".join(map(repr, group)) for group in similar[:5])
-        log.warning("Some labels have nearly equal names: %s. If they mean the same, give --label_map.", groups)
+    if options.labels and not declared:
+        declared = read_declared_labels(options.labels, reading.encoding)
+    labels = _final_labels(train, options, earlier, declared or Declared({}))
 
-    train = _handle_untagged(relabel(train, label_map), options, "training")
+    def prepared(examples: Sequence[Example], split: str) -> Sequence[Example]:
+        return labels.structure.settled(_handle_untagged(relabel(examples, labels.label_map), options, split), split)
+
+    train = prepared(train, "training")
     _warn_of_contradictions(train)
+    labels = dataclasses.replace(labels, structure=labels.structure.with_required_groups(train)).counted_on(train)
     if val is None:
-        return Dataset(train, (), declared, label_map, reading)
-    val = _handle_untagged(relabel(val, label_map), options, "validation")
+        return Dataset(train, (), labels, reading)
+    val = prepared(val, "validation")
     if not any(example.labels for example in val):
         raise UserError(
             "No validation row has a label, so no model could be told from another. Give --val rows that have "
@@ -97,7 +95,37 @@ def prepare(
         log.info("The validation file never uses %s, which thus count as unjudged there.", listed(unused))
         check_unjudged_pairs(len(val) * len(unused))
         val = [row._replace(unjudged=tuple(dict.fromkeys([*row.unjudged, *unused]))) for row in val]
-    return Dataset(train, val, declared, label_map, reading)
+    return Dataset(train, val, labels, reading)
+
+
+def _final_labels(train: Sequence[Example], options: PrepareOptions, earlier: LabelSet, file: Declared) -> LabelSet:
+    """Decides which labels there are, under which names, and in what structure."""
+    label_map = read_label_map(options.label_map)
+    if label_map:
+        present = {*count_labels(train), *earlier.counts}
+        log.info("The label map changes %d labels.", len(label_map.keys() & present))
+        if absent := label_map.keys() - present - earlier.label_map.keys():
+            log.warning("The label map names labels that the data does not have: %s.", listed(absent))
+    read, rows, inherited = file.descriptions, relabel(train, label_map), inherited_labels(earlier, label_map)
+    declared = {new: read.get(new) or words for old, words in read.items() if (new := label_map.get(old, old))}
+    structure = earlier.structure.renamed(new_renames(earlier, label_map))
+    if file.structure:
+        structure = structure.overridden(file.structure.renamed(label_map), declared)
+    structure.check({*count_labels(rows), *declared, *inherited})
+    counts = count_labels(structure.completed(rows))
+    warn_of_earlier_names(earlier, counts)
+    if options.labels:
+        _report_declared(options.labels, declared, {**inherited, **counts})
+    named = {*declared, *inherited, *structure.parents.values()}
+    if rare := {label for label, count in counts.items() if count < options.min_label_count} - named:
+        log.info("Dropped %d labels on fewer than %d rows: %s.", len(rare), options.min_label_count, listed(rare))
+        label_map = {**dict.fromkeys(rare), **{old: None if new in rare else new for old, new in label_map.items()}}
+    _check_label_count(len(counts) - len(rare) if train else len(declared))
+    _check_label_count(len({*counts, *named} - rare))
+    if similar := similar_names([label for label in {**counts, **declared, **inherited} if label not in rare]):
+        groups = "; ".join(" ~ ".join(map(repr, group)) for group in similar[:5])
+        log.warning("Some labels have nearly equal names: %s. If they mean the same, give --label_map.", groups)
+    return LabelSet(descriptions=declared, label_map=label_map, structure=structure, inherited=inherited)
 
 
 def read_label_map(path: Path | None) -> dict[str, str | None]:
@@ -107,9 +135,8 @@ def read_label_map(path: Path | None) -> dict[str, str | None]:
     return {old: new or None for old, new in mapping.items()}
 
 
-def _declared(path: Path, read: Mapping[str, str], label_map: LabelMap, counts: Mapping[str, int]) -> dict[str, str]:
-    """Gives the declared labels under their mapped names, and says how they differ from the data's."""
-    declared = {new: read.get(new) or words for old, words in read.items() if (new := label_map.get(old, old))}
+def _report_declared(path: Path, declared: Mapping[str, str], counts: Mapping[str, int]) -> None:
+    """Says how the declared labels differ from those that rows have taught."""
     log.info(
         "%s declares %d labels, %d with a description.", path.name, len(declared), sum(map(bool, declared.values()))
     )
@@ -126,7 +153,6 @@ def _declared(path: Path, read: Mapping[str, str], label_map: LabelMap, counts: 
         log.warning(
             "The rows also have labels that %s does not declare, which stay: %s.", path.name, listed(undeclared)
         )
-    return declared
 
 
 def _handle_untagged(examples: Sequence[Example], options: PrepareOptions, split: str) -> Sequence[Example]:

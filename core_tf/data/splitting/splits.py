@@ -150,6 +150,13 @@ def _by_date(groups: list[Group], dates: list[datetime], shares: list[float]) ->
     return sides
 
 
+def date_range(examples: Sequence[Example], options: PrepareOptions) -> dict[str, str]:
+    """Gives the days of the first and the last row, if `--date_column` gives the rows dates."""
+    cells = {row.split_key for row in examples if row.split_key and options.date_column}
+    days = sorted(date.date().isoformat() for cell in cells if (date := parse_date(cell, options.date_format)))
+    return {"first_row": days[0], "last_row": days[-1]} if days else {}
+
+
 def _dates(examples: Sequence[Example], options: PrepareOptions) -> list[datetime]:
     """Gives each row's date. A row from `review` that corrects no other row has none, and counts as the earliest."""
     dates = [None if row.split_key is None else _parse_date(row, options) for row in examples]

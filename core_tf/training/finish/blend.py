@@ -12,10 +12,11 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 
 from core_tf.data.labels.targets import Targets
-from core_tf.evaluation.metrics import cross_entropies
+from core_tf.evaluation.metrics import cross_entropies, standard_errors_of
 from core_tf.evaluation.one_standard_error import is_significantly_better
+from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.pairs import Pairs
-from core_tf.evaluation.thresholds import ThresholdOptions, fit_decision
+from core_tf.evaluation.thresholds import fit_decision
 from core_tf.models.svm_fitting import fit_svms, fit_tf_idf, word_counts
 from core_tf.runs.validation import OutOfFold
 
@@ -47,11 +48,13 @@ class Svms(NamedTuple):
     used: np.ndarray  # The token of each row of the kernel.
     kernel: np.ndarray
     bias: np.ndarray
+    is_unjudged: np.ndarray  # Marks the labels that no training row judged.
 
     @classmethod
     def fit(cls, train: Rows, used: np.ndarray, vocabulary_size: int) -> Svms:
         features, tfidf = fit_tf_idf(train.ids, vocabulary_size)
-        return cls(tfidf, used, *fit_svms(features[:, used], train.targets.matrix, _SVM_C))
+        kernel, bias = fit_svms(features[:, used], train.targets.matrix, _SVM_C)
+        return cls(tfidf, used, kernel, bias, train.targets.counts()[1] == 0)
 
     def margins(self, ids: Sequence[np.ndarray]) -> np.ndarray:
         return self.tfidf.transform(word_counts(ids, len(self.tfidf.idf_)))[:, self.used] @ self.kernel + self.bias
@@ -67,7 +70,11 @@ class Blend(NamedTuple):
     shift: float
 
     def mixed(self, logits: np.ndarray, margins: np.ndarray) -> np.ndarray:
-        return (logits * self.network_factor + margins * self.words_factor + self.shift).astype(np.float32)
+        return (logits * self.network_factor + self._added(margins)).astype(np.float32)
+
+    def _added(self, margins: np.ndarray) -> np.ndarray:
+        """Gives what the words add to the logits. Of a label that they could not learn, they say nothing."""
+        return (margins * self.words_factor + self.shift) * ~self.svms.is_unjudged
 
     def weights(self) -> dict[str, np.ndarray]:
         """Gives the weights with which `TfidfBlend` does the same in a network."""
@@ -78,7 +85,7 @@ class Blend(NamedTuple):
         floats = {
             "idf": svms.tfidf.idf_,
             "kernel": svms.kernel * self.words_factor,
-            "bias": svms.bias * self.words_factor + self.shift,
+            "bias": self._added(svms.bias),
             "network_factor": self.network_factor,
         }
         return {"words/rows": rows, **{f"words/{name}": np.array(value, np.float32) for name, value in floats.items()}}
@@ -127,7 +134,7 @@ def _favoured(
         pairs = Pairs.of(targets, expit(logits))
         return pairs.given_by(fit_decision(pairs, ThresholdOptions()))
 
-    if mix := _fit_mix(logits, margins, truth, judged):
+    if mix := _fit_mix(logits, margins, truth, judged & ~svms.is_unjudged):
         blend = Blend(svms, vocabulary, *mix)
         blended = blend.mixed(logits, margins)
         if not is_significantly_better(truth, best_labels(logits), best_labels(blended)):
@@ -153,8 +160,7 @@ def _fit_mix(
             truth, features[:, :, : model.n_features_in_] @ model.coef_[0] + model.intercept_, judged
         )
 
-    falls = row_losses(alone) - row_losses(mix)
-    errors = falls.mean() / max(falls.std(ddof=1) / len(falls) ** 0.5, 1e-12)
+    errors = standard_errors_of(row_losses(alone) - row_losses(mix))
     if errors <= _LEAST_ERRORS or mix.coef_.min() <= 0:
         return None
     trust = 1 - (_LEAST_ERRORS / errors) ** 2

@@ -56,7 +56,9 @@ def fit(plan: Plan, holdout: Holdout, compute: Compute) -> float:
     if run.has_checkpoint and not (isinstance(holdout, HeldOut) or has_scores):
         log.info("With no validation rows, another length of training starts from the beginning, its folds too.")
         run.trim_checkpoints(keep_newest=False)
-    earlier = EarlierRun(plan.start_from) if plan.start_from and not run.has_checkpoint else None
+    earlier = None
+    if plan.start_from and not run.has_checkpoint:
+        earlier = EarlierRun(plan.start_from, holdout.labels.label_map)
     with repeatable(options.seed, options.deterministic):
         network = start_network(plan, holdout, earlier, compute)
         if compute.is_chief:
@@ -87,7 +89,7 @@ class _Fitting:
         self._run, self._options, self._is_solved = plan.run, plan.options, plan.kind.is_solved
         self._has_checkpoint = plan.run.has_checkpoint
         self._train = tokenize(holdout.train, network, "training")
-        self._selection = Selection(plan.run, network.labels, plan.data.reading)
+        self._selection = Selection(plan.run, holdout.labels, plan.data.reading)
         self._words = label_words(network.labels, holdout.labels.descriptions)
         self._start = None
         if network.head.options.label_words and not self._has_checkpoint:
@@ -113,7 +115,9 @@ class _Fitting:
             cross_validate(trainer, self._train, folds, self._start_fold).write(path)
         scores, targets = OutOfFold.read(path), self._train.targets
         if len(scores.rows):
-            estimate = Validation.of({"logits": scores.logits}, targets[scores.rows], options)
+            estimate = Validation.of(
+                {"logits": scores.logits}, targets[scores.rows], options, self._selection.constraints
+            )
             record = OutOfFoldRecord(len(scores.rows), len(set(scores.folds)), path.name)
             estimate = dataclasses.replace(estimate, out_of_fold=record)
         elif options.fit_threshold:  # A text gets a label if every training text has one.
@@ -162,5 +166,5 @@ class _Fitting:
         if not (words or left_out):
             return self._train
         own = self._train.take(np.setdiff1d(np.arange(len(self._train.ids)), left_out))
-        added = tokenize(label_text_rows(words), self._network)
+        added = tokenize(label_text_rows(words, self._holdout.labels), self._network)
         return Tokenized([*own.ids, *added.ids], Targets.stack([own.targets, added.targets]))

@@ -87,7 +87,9 @@ class Loop:
     def _validate(self) -> None:
         progress, val = self.progress, self._val
         if isinstance(val, Tokenized):
-            val = Validation.of(self._trainer.outputs(val, progress.step), val.targets, self._options)
+            val = Validation.of(
+                self._trainer.outputs(val, progress.step), val.targets, self._options, self._selection.constraints
+            )
         validation = dataclasses.replace(
             val,
             step=progress.step,

@@ -39,7 +39,7 @@ def solve(
         head.solve(train.ids, train.targets, network.encoder.config.vocab_size, c)
         head.calibrate(scorer.stacked(["margins"], val.ids)["margins"], val.targets)
         loss = cross_entropies(sample.targets.truth, scorer.logits(sample.ids), sample.targets.judged).mean()
-        validation = Validation.of(scorer.label_outputs(val.ids), val.targets, options)
+        validation = Validation.of(scorer.label_outputs(val.ids), val.targets, options, selection.constraints)
         validation = dataclasses.replace(validation, step=step, svm_c=c, train_loss=float(loss))
         log.info("--svm_c=%g: validation micro-F1 %.4f.", c, validation.micro_f1)
         selection.offer(network.weights, validation)

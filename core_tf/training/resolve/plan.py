@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from core_tf import limits
-from core_tf.data.labels.label_set import LabelSet, count_labels, listed
+from core_tf.data.labels.inheritance import with_absent_unjudged
+from core_tf.data.labels.label_set import LabelSet, listed
 from core_tf.data.labels.texts import LabelText
 from core_tf.data.splitting.options import PrepareOptions
 from core_tf.data.splitting.prepare import Dataset
@@ -67,6 +68,15 @@ class Plan:
         return dataclasses.replace(options, min_steps=0, **own)
 
 
+def earlier_labels(flags: Mapping[str, Any], run: RunFolder) -> LabelSet:
+    """Gives the labels of the `--init_from` run. A resumed run has noted them, since that run may be gone."""
+    if not flags.get("init_from"):
+        return LabelSet()
+    if not run.has_progress:
+        return RunFolder.trained(flags["init_from"]).labels
+    return LabelSet(dict(run.labels.inherited), label_map=run.labels.label_map, structure=run.labels.structure)
+
+
 def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
     """Gives each setting its value and its source. `flags` are those that were given, as `flags.parse` has them."""
     run.check_is_ours()
@@ -78,12 +88,15 @@ def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
     can_be_few = kind.is_pretrained and not kind.decodes and (not resumes or run.manifest.is_few)
     is_few = len(data.rows) <= (FewRowsOptions.from_values(flags).few_rows if can_be_few else 0)
 
-    label_count = len({*count_labels(data.rows), *data.descriptions})
+    label_count = len(data.labels.counts)
     if _needs_shortlist(flags, label_count, is_few, run if resumes else earlier, resumes):
         model, kind = SHORTLIST_MODEL, MODELS[SHORTLIST_MODEL]
         given["model"] = Setting(model, f"{given['many_labels'].source}, for {MANY_LABELS}")
 
     stored = _stored(run, flags) if resumes else {}
+    if resumes and not run.settings.training.calibrate and sources.get("calibrate", USER) != USER:
+        del given["calibrate"]  # A run keeps its scores, though its recipe has since come to calibrate.
+    rows = with_absent_unjudged(data.rows, data.labels.absent, may_mask=not kind.learns_label_sets)
     few_by_default, few_as_given = _adjusted(given, FewRowsOptions(), FEW_ROWS_PREFIX, FEW_ROWS) if is_few else ({}, {})
     many_by_default, many_as_given = (
         _adjusted(given, ManyLabelsOptions(), MANY_LABELS_PREFIX, MANY_LABELS) if kind.shortlists else ({}, {})
@@ -91,7 +104,7 @@ def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
     layers: list[Layer] = [  # A later layer wins.
         _layer(families.defaults(model), f"default of --model={model}"),
         _inherited(earlier, flags) if earlier else {},
-        _layer({"label_words": True} if data.descriptions else {}, "--labels"),
+        _layer({"label_words": True} if data.labels.descriptions else {}, "--labels"),
         many_by_default,
         few_by_default,
         stored,
@@ -111,7 +124,7 @@ def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
     cannot_cross_validate = kind.shortlists or bool(os.getenv("TF_CONFIG"))  # The latter means several machines.
     plan = Plan(
         run=run,
-        data=data,
+        data=dataclasses.replace(data, rows=rows),
         settings=Settings.from_values({name: setting.value for name, setting in chosen.items()}),
         sources={name: setting.source for name, setting in chosen.items()},
         splitting=_splitting(flags, len(data.rows), kind),
@@ -164,10 +177,12 @@ def _splitting(flags: Mapping[str, Any], rows: int, kind: Kind) -> PrepareOption
 def words_to_train_on(words: Mapping[str, LabelText], labels: LabelSet, model: ModelOptions) -> dict[str, LabelText]:
     """Keeps the labels' words that become training rows: all with `--label_words`, else those of labels without rows.
 
-    A shortlist never trains on all, since they may outnumber the texts.
+    A shortlist never trains on all, since they may outnumber the texts. A label that only earlier rows taught is left
+    as it is.
     """
     trains_on_all = model.label_words and not MODELS[model.model].shortlists
-    return {label: own for label, own in words.items() if trains_on_all or not labels.counts[label]}
+    wanted = {label for label, count in labels.counts.items() if trains_on_all or not count} - set(labels.absent)
+    return {label: own for label, own in words.items() if label in wanted}
 
 
 def _inherited(earlier: RunFolder, flags: Mapping[str, Any]) -> Layer:
@@ -224,7 +239,7 @@ def _check_is_trainable(plan: Plan, label_count: int) -> None:
         raise UserError("--init_from needs rows to train on. Give --train too, or leave it out.")
     if plan.kind.learns_label_sets:
         unjudged = {label for row in (*data.rows, *data.val) for label in row.unjudged}
-        if unjudged := unjudged & {*count_labels(data.rows), *data.descriptions}:
+        if unjudged := unjudged & data.labels.counts.keys():
             raise UserError(
                 f"--model={model.model} learns a row's labels together, so it cannot leave out those that are "
                 f"unjudged: {listed(unjudged)}. Give another model, such as bert_peak or br, or judge those rows."

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _LENGTH = {"epochs", "min_steps", "max_epochs", "max_steps", "policy_epochs"}
 _MAY_CHANGE = _LENGTH | {"patience", "checkpoint_steps", "keep_checkpoint", "deterministic"}
 _MAY_CHANGE |= {"precision", "xla", "micro_batch_tokens", "independent_dropout"}
-_MAY_BE_ADDED = {"blend_words"}
+_MAY_BE_ADDED = {"blend_words", "calibrate"}
 _SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
 
 
@@ -42,6 +42,11 @@ def check_resumable(plan: Plan, holdout: Holdout) -> None:
         differences.append("the labels differ")
     elif any(words != labels.descriptions.get(label, "") for label, words in run.labels.descriptions.items()):
         differences.append("the labels' descriptions differ")
+    if (labels.structure.parents, labels.structure.groups) != (
+        run.labels.structure.parents,
+        run.labels.structure.groups,
+    ):
+        differences.append("the labels' parents or groups differ")
     if differences:
         raise UserError(
             f"{run.path} holds another run: {'; '.join(differences)}. Repeat its command to resume it, or give "
@@ -71,7 +76,7 @@ def remaining_stages(plan: Plan, holdout: Holdout) -> Iterator[Plan]:
         return
     folder = RunFolder(plan.run.path / stage.folder)
     model = dataclasses.replace(settings.model, model=stage.model)
-    training = dataclasses.replace(settings.training, blend_words=False, keep_checkpoint=False)
+    training = dataclasses.replace(settings.training, blend_words=False, calibrate=False, keep_checkpoint=False)
     settings = dataclasses.replace(settings, model=model, training=training)
     first = dataclasses.replace(plan, run=folder, settings=settings, resumes=folder.has_progress)
     check_resumable(first, holdout)

@@ -1,0 +1,49 @@
+"""What `--init_from` does to the labels: each of the earlier run's carries on, unless the label map drops it."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from core_tf.data.examples import Example
+from core_tf.data.labels.label_set import LabelMap, LabelSet, listed
+
+log = logging.getLogger(__name__)
+_MOST_UNJUDGED_PAIRS = 2_000_000  # Beyond this, the labels are so many that most are absent from any file.
+
+
+def new_renames(earlier: LabelSet, label_map: LabelMap) -> LabelMap:
+    """Gives the part of the map that the earlier run's labels have not been through. A swap would undo itself."""
+    return {old: new for old, new in label_map.items() if earlier.label_map.get(old, old) != new}
+
+
+def inherited_labels(earlier: LabelSet, label_map: LabelMap) -> dict[str, int]:
+    """Gives the earlier run's labels their new names, each with the number of rows that have taught it so far."""
+    renames, rows = new_renames(earlier, label_map), Counter[str]()
+    for label, count in earlier.counts.items():
+        if name := renames.get(label, label):
+            rows[name] += max(count, earlier.inherited.get(label, 0))
+    return dict(rows)
+
+
+def warn_of_earlier_names(earlier: LabelSet, labels: Collection[str]) -> None:
+    """Warns of labels that the earlier run knew under another name, and that would now be learnt beside it."""
+    if again := [old for old, new in earlier.label_map.items() if new and old in labels and old not in earlier.counts]:
+        log.warning(
+            "The earlier run renamed %s, and these rows still have such names, which thus become new labels. Give its "
+            "--label_map again.",
+            listed(again),
+        )
+
+
+def with_absent_unjudged(rows: Sequence[Example], absent: Sequence[str], may_mask: bool) -> Sequence[Example]:
+    """Marks the absent labels as unjudged on all rows. As a "no" on every row, they would be trained away."""
+    if not absent:
+        return rows
+    said = f"No row has {listed(absent)}, which the earlier run learnt. They stay, unless --label_map drops them"
+    if not may_mask or len(rows) * len(absent) > _MOST_UNJUDGED_PAIRS:
+        log.warning("%s, but they train as a no on every row, and will fade. Add the earlier rows to --train.", said)
+        return rows
+    log.info("%s, and count as unjudged on these rows. They stay sharper if --train also has the earlier rows.", said)
+    return [row._replace(unjudged=tuple(dict.fromkeys([*row.unjudged, *absent]))) for row in rows]

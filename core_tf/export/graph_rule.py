@@ -1,0 +1,81 @@
+"""What `Predictor.answer` does to scores, in TensorFlow's ops."""
+
+from __future__ import annotations
+
+import numpy as np
+import tensorflow as tf
+
+from core_tf.evaluation.calibration import Calibration
+from core_tf.evaluation.constraints import Constraints
+from core_tf.evaluation.decision import Decision, SureRule
+from core_tf.inference.predictor import Model
+
+
+def answered(
+    logits: tf.Tensor, decoded: tf.Tensor | None, model: Model, decision: Decision, shortlist_size: int
+) -> dict[str, tf.Tensor]:
+    """Gives `scores` and `predicted`, `[texts, labels]` as the logits are, and `sure` if the rule says that.
+
+    Within, every tensor has a row for each label, since the segment ops work on rows.
+    """
+    logits = _raised(tf.transpose(logits), model.constraints)
+    possible = _highest(logits, shortlist_size) if shortlist_size else tf.ones_like(logits, tf.bool)
+    scores = tf.where(possible, _calibrated(tf.sigmoid(logits), model.calibration or Calibration()), 0.0)
+    passed = scores >= tf.constant(decision.thresholds)[:, None] if decoded is None else tf.transpose(decoded) > 0
+    predicted = _decided(scores, passed, possible, decision, model.constraints)
+    sure = {"sure": _are_sure(scores, predicted, decision.sure)} if decision.sure else {}
+    return {"scores": tf.transpose(scores), "predicted": tf.transpose(predicted), **sure}
+
+
+def _raised(values: tf.Tensor, constraints: Constraints) -> tf.Tensor:
+    """Lifts each label's value to the highest of its descendants."""
+    for _ in range(constraints.depth):
+        children = tf.math.unsorted_segment_max(values, np.array(constraints.parents), len(constraints.parents))
+        values = tf.maximum(values, children)
+    return values
+
+
+def _calibrated(scores: tf.Tensor, calibration: Calibration) -> tf.Tensor:
+    if not calibration.changes_scores:
+        return scores
+    raw, values, flat = np.array(calibration.raw), np.array(calibration.calibrated), tf.reshape(scores, [-1])
+    flat = tf.cast(flat, tf.float64)
+    lines = tf.searchsorted(raw[1:-1], flat, side="right")
+    slopes = tf.gather(np.diff(values) / np.diff(raw), lines)
+    on_lines = tf.gather(values, lines) + (flat - tf.gather(raw, lines)) * slopes
+    return tf.reshape(tf.cast(on_lines, tf.float32), tf.shape(scores))
+
+
+def _highest(values: tf.Tensor, count: int) -> tf.Tensor:
+    """Marks each text's `count` highest values. Of equal ones, the first wins."""
+    lowest = tf.math.top_k(tf.transpose(values), count).values[:, -1]
+    above, level = values > lowest, values == lowest
+    room = count - tf.reduce_sum(tf.cast(above, tf.int32), axis=0)
+    return above | (level & (tf.cumsum(tf.cast(level, tf.int32)) <= room))
+
+
+def _decided(
+    scores: tf.Tensor, passed: tf.Tensor, possible: tf.Tensor, decision: Decision, constraints: Constraints
+) -> tf.Tensor:
+    """Makes answers of the labels that `passed` the rule. Only those that are `possible` can be given."""
+    groups, indexes = np.array(constraints.groups), np.arange(len(constraints.groups), dtype=np.int32)[:, None]
+    for members in constraints.members_by_round:
+        own, is_member = np.where(members, groups, len(constraints.rounds)), members[:, None]
+        values = tf.where(possible, scores, -1.0)
+        is_best = values == tf.gather(tf.math.unsorted_segment_max(values, own, own.max() + 1), own)
+        first = tf.math.unsorted_segment_min(tf.where(is_best, indexes, len(indexes)), own, own.max() + 1)
+        wins = tf.gather(first, own) == indexes
+        passed |= wins & np.array([*constraints.required, False])[own, None]
+        possible &= wins | ~is_member
+        for _ in range(constraints.depth):
+            possible &= tf.gather(possible, np.array(constraints.parents))
+    given = _raised(tf.cast(passed & possible, tf.int32), constraints) > 0
+    if decision.min_labels and not decision.by_decoder:
+        ranks = tf.where(given, 2.0, tf.where(possible, scores, -1.0))
+        given |= _highest(ranks, min(decision.min_labels, len(decision.thresholds))) & possible
+    return given
+
+
+def _are_sure(scores: tf.Tensor, predicted: tf.Tensor, rule: SureRule) -> tf.Tensor:
+    confidence = tf.reduce_prod(tf.cast(tf.where(predicted, scores, 1 - scores), tf.float64), axis=0)
+    return tf.where(tf.reduce_any(predicted, axis=0), confidence, confidence * rule.empty_trust) >= rule.least

@@ -1,0 +1,75 @@
+"""Promises hold on new rows as often as they say, on simulated rows whose true chances are known."""
+
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from core_tf.errors import UserError
+from core_tf.evaluation.options import ThresholdOptions
+from core_tf.evaluation.pairs import Pairs
+from core_tf.evaluation.promises import share_interval
+from core_tf.evaluation.sureness import WholeRows, fit_sure_rule
+from core_tf.evaluation.thresholds import fit_decision
+
+
+def pairs_of(rows, seed, spread=7):
+    random = np.random.default_rng(seed)
+    scores = expit(random.normal(-3, spread, (rows, 5))).astype(np.float32)
+    return Pairs.from_arrays(random.random(scores.shape) < scores, scores)
+
+
+def whole(pairs):
+    return WholeRows.of(pairs, pairs.scores >= 0.5, np.zeros(len(pairs)))
+
+
+def test_the_interval_is_clopper_pearsons():
+    assert share_interval(9, 10) == pytest.approx((0.55498, 0.99747), abs=1e-5) and share_interval(0, 0) == (0, 1)
+
+
+def test_sure_rows_keep_their_promise_and_are_many():
+    fresh, figures = whole(pairs_of(20_000, 999, 11)), []
+    for seed in range(60):
+        with suppress(UserError):
+            figures.append(fresh.figures(fit_sure_rule(whole(pairs_of(400, seed, 11)), 0.9)))
+    assert len(figures) > 55 and sum(each["accuracy"] < 0.9 for each in figures) <= 6
+    assert np.mean([each["coverage"] for each in figures]) > 0.45
+
+
+def test_a_refusal_says_how_many_rows_it_would_take_and_that_many_do():
+    def perfect(rows):
+        return WholeRows(np.full((rows, 1), 0.9), np.ones((rows, 1), bool), np.ones(rows, bool))
+
+    with pytest.raises(UserError, match="takes about 2[45] rows"):
+        fit_sure_rule(perfect(20), 0.9)
+    assert perfect(24).figures(fit_sure_rule(perfect(24), 0.9))["coverage"] == 1
+    with pytest.raises(UserError, match="would hardly help"):
+        fit_sure_rule(perfect(200)._replace(is_right=np.arange(200) % 2 == 0), 0.9)
+    with pytest.raises(UserError, match="0 rows cannot"):
+        fit_sure_rule(perfect(0), 0.9)
+
+
+def test_a_partly_judged_row_vouches_for_nothing_and_an_unknown_label_is_a_mistake():
+    truth, judged = np.array([[1, 0]] * 3, bool), np.array([[1, 1], [1, 0], [1, 1]], bool)
+    rows = WholeRows.of(Pairs.from_arrays(truth, truth * 0.9, judged), truth, np.array([0, 0, 1]))
+    assert rows.is_right.tolist() == [True, False]
+
+
+def test_empty_answers_are_trusted_only_as_far_as_they_were_right():
+    scores, predicted = np.repeat([[0.9], [0.01]], 100, axis=0), np.repeat([[True], [False]], 100, axis=0)
+    rows = WholeRows(scores, predicted, predicted[:, 0] | (np.arange(200) % 2 == 0))
+    assert np.array_equal(fit_sure_rule(rows, 0.9)(scores, predicted), predicted[:, 0])
+
+
+@pytest.mark.parametrize("per_label", [False, True])
+def test_a_margin_makes_the_target_precision_hold(per_label):
+    fresh, misses = pairs_of(20_000, 999), {None: 0, 0.9: 0}
+    for confidence, seed in ((confidence, seed) for confidence in misses for seed in range(30)):
+        options = ThresholdOptions(target_precision=0.9, precision_confidence=confidence, per_label=per_label)
+        with suppress(UserError):
+            given = fresh.given_by(fit_decision(pairs_of(150, seed), options))
+            misses[confidence] += (given & fresh.truth).sum() < 0.9 * given.sum()
+    assert misses[0.9] <= 4 < 9 <= misses[None]
+    with pytest.raises(UserError, match="at least 24 labels"):
+        fit_decision(pairs_of(8, 0), options)
