@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from core_tf.data.labels.structure import Structure
+from core_tf.data.labels.label_set import LabelSet
+from core_tf.evaluation.selection import best_distinct, highest
 
 NO_GROUP = -1
+_SCORES_AT_ONCE = 2_000_000
+Scores = tuple[np.ndarray, "np.ndarray | None"]  # With their shortlist, if there is one.
 
 
 class Choices(NamedTuple):
@@ -38,6 +40,7 @@ class Constraints:
     groups: tuple[int, ...] = ()  # For each label: the index of its group, or `NO_GROUP`.
     rounds: tuple[int, ...] = ()  # For each group: when it is decided. Ancestors' groups come first.
     required: tuple[bool, ...] = ()  # For each group: whether it always gives a label.
+    ancestors_weight: float = 0.5  # See `consistent`.
 
     def __post_init__(self) -> None:
         is_tree = all(0 <= parent <= label for label, parent in enumerate(self.parents))
@@ -46,7 +49,8 @@ class Constraints:
             raise ValueError("the labels' structure is impossible")
 
     @classmethod
-    def of(cls, structure: Structure, labels: Sequence[str]) -> Constraints:
+    def of(cls, label_set: LabelSet) -> Constraints:
+        structure, labels = label_set.structure, label_set.names
         if not structure:
             return cls()
         rounds, places = structure.rounds(), {label: index for index, label in enumerate(labels)}
@@ -56,6 +60,8 @@ class Constraints:
             groups=tuple(groups.get(structure.groups.get(label, ""), NO_GROUP) for label in labels),
             rounds=tuple(rounds.values()),
             required=tuple(group in structure.required for group in groups),
+            # By its name alone, a broad parent scores low where its child is evident, and must not pull that down.
+            ancestors_weight=cls.ancestors_weight if any(label_set.counts.values()) else 0.0,
         )
 
     def __bool__(self) -> bool:
@@ -84,20 +90,44 @@ class Constraints:
         rounds = np.array([*self.rounds, -1])[np.array(self.groups, int)]
         return [rounds == number for number in range(max(self.rounds, default=-1) + 1)]
 
-    def raised(self, scores: np.ndarray, shortlist: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray | None]:
-        """Lifts each label's score to that of its best descendant. A shortlist makes room for ancestors."""
-        if not self:
+    def consistent(self, scores: np.ndarray, shortlist: np.ndarray | None = None) -> Scores:
+        """Moves scores so that no child is above its parent. A shortlist makes room for ancestors.
+
+        A label's score lies between the highest of its own and its descendants', and the lowest of its own and its
+        ancestors'. Either would do, but their mean is nearer to the truth.
+        """
+        if not self.depth or not len(scores):
             return scores, shortlist
         if shortlist is None:
-            by_label = scores.T.copy()
-            for child, parent in reversed(list(enumerate(self.parents))):
-                np.maximum(by_label[parent], by_label[child], out=by_label[parent])
-            return by_label.T.copy(), None
-        labels = self.lineages[shortlist].reshape(len(scores), -1)
-        return best_distinct(np.repeat(scores, self.depth + 1, axis=1), labels, shortlist.shape[1])
+            return self._between(scores), None
+        parts, step = [], max(_SCORES_AT_ONCE // len(self.parents), 1)
+        for rows in (slice(start, start + step) for start in range(0, len(scores), step)):
+            dense = np.zeros((len(scores[rows]), len(self.parents)), np.float32)
+            np.put_along_axis(dense, shortlist[rows], scores[rows], axis=1)
+            dense = self._between(dense)
+            labels = np.nonzero(highest(dense, shortlist.shape[1]))[1].reshape(len(dense), -1)
+            parts.append(best_distinct(np.take_along_axis(dense, labels, axis=1), labels, shortlist.shape[1]))
+        return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+    def _between(self, scores: np.ndarray) -> np.ndarray:
+        high, low = scores.astype(np.float32), scores.astype(np.float32)
+        for children, parents in self._children_by_level:
+            low[:, children] = np.minimum(low[:, children], low[:, parents])
+        for children, parents in reversed(self._children_by_level):
+            own, starts = np.unique(parents, return_index=True)
+            high[:, own] = np.maximum(high[:, own], np.maximum.reduceat(high[:, children], starts, axis=1))
+        return high * (1 - self.ancestors_weight) + low * self.ancestors_weight
+
+    @cached_property
+    def _children_by_level(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Gives each level's labels below the roots, with siblings side by side, and their parents."""
+        parents = np.array(self.parents)
+        order = np.argsort(parents, kind="stable")
+        levels = (order[self.levels[order] == level] for level in range(1, self.depth + 1))
+        return [(children, parents[children]) for children in levels]
 
     def choices(self, scores: np.ndarray, shortlist: np.ndarray | None = None) -> Choices | None:
-        """Picks each group's best label, from scores that were `raised`. Gives None for a flat list of labels."""
+        """Picks each group's best label, from scores that are `consistent`. Gives None for a flat list of labels."""
         if not self:
             return None
         labels = np.broadcast_to(np.arange(scores.shape[1]), scores.shape) if shortlist is None else shortlist
@@ -123,15 +153,3 @@ class Constraints:
 
 
 FLAT = Constraints()
-
-
-def best_distinct(scores: np.ndarray, labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Keeps each row's `count` best labels, each once and with its highest score. Of equal ones, the lowest wins."""
-
-    def in_order(*keys: np.ndarray) -> list[np.ndarray]:
-        order = np.lexsort(keys[::-1])
-        return [np.take_along_axis(values, order, axis=1) for values in (scores, labels)]
-
-    scores, labels = in_order(labels, -scores)
-    scores, labels = in_order(np.diff(labels, prepend=-1) == 0, -scores)
-    return scores[:, :count], labels[:, :count].astype(np.int32)

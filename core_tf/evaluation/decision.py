@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from core_tf.evaluation.constraints import Choices
+from core_tf.evaluation.selection import highest
 
 
 class Prediction(NamedTuple):
@@ -131,15 +132,3 @@ class Decision:
 def row_confidence(scores: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Computes the chance that all of a row's labels are right, as if they were independent, `[rows]`."""
     return np.where(predicted, scores, 1 - scores).prod(axis=1, dtype=float)
-
-
-def highest(values: np.ndarray, count: int) -> np.ndarray:
-    """Marks each row's `count` highest values. Of equal ones, the first wins."""
-    if not 0 < count < values.shape[1]:
-        return np.full(values.shape, count > 0)
-    lowest = np.partition(values, -count, axis=1)[:, -count, None]
-    marks = values >= lowest
-    tied = np.flatnonzero(marks.sum(axis=1) > count)
-    above, level = values[tied] > lowest[tied], values[tied] == lowest[tied]
-    marks[tied] = above | (level & (level.cumsum(axis=1) <= count - above.sum(axis=1, keepdims=True)))
-    return marks

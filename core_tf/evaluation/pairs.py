@@ -28,7 +28,7 @@ class Pairs:
     truth: np.ndarray
     judged: np.ndarray  # Where this is False, so is `truth`.
     scored: int  # The number of columns that the model scored.
-    constraints: Constraints = FLAT  # The scores are `raised` by them already.
+    constraints: Constraints = FLAT  # The scores are `consistent` with them already.
 
     @classmethod
     def of(

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core_tf.evaluation.decision import highest
 from core_tf.evaluation.pairs import Pairs
+from core_tf.evaluation.selection import highest
 
 
 class _Places(NamedTuple):

@@ -18,13 +18,24 @@ def answered(
 
     Within, every tensor has a row for each label, since the segment ops work on rows.
     """
-    logits = _raised(tf.transpose(logits), model.constraints)
+    logits = tf.transpose(logits)
     possible = _highest(logits, shortlist_size) if shortlist_size else tf.ones_like(logits, tf.bool)
-    scores = tf.where(possible, _calibrated(tf.sigmoid(logits), model.calibration or Calibration()), 0.0)
+    scores = tf.where(possible, tf.sigmoid(logits), 0.0)
+    if model.constraints.depth:
+        scores = _consistent(scores, model.constraints)
+        possible = _highest(scores, shortlist_size) if shortlist_size else possible
+    scores = tf.where(possible, _calibrated(scores, model.calibration or Calibration()), 0.0)
     passed = scores >= tf.constant(decision.thresholds)[:, None] if decoded is None else tf.transpose(decoded) > 0
     predicted = _decided(scores, passed, possible, decision, model.constraints)
     sure = {"sure": _are_sure(scores, predicted, decision.sure)} if decision.sure else {}
     return {"scores": tf.transpose(scores), "predicted": tf.transpose(predicted), **sure}
+
+
+def _consistent(scores: tf.Tensor, constraints: Constraints) -> tf.Tensor:
+    low = scores
+    for _ in range(constraints.depth):
+        low = tf.minimum(low, tf.gather(low, np.array(constraints.parents)))
+    return _raised(scores, constraints) * (1 - constraints.ancestors_weight) + low * constraints.ancestors_weight
 
 
 def _raised(values: tf.Tensor, constraints: Constraints) -> tf.Tensor:

@@ -13,8 +13,9 @@ import numpy as np
 
 from core_tf.errors import UserError
 from core_tf.evaluation.calibration import Calibration
-from core_tf.evaluation.constraints import Constraints, best_distinct
+from core_tf.evaluation.constraints import Constraints
 from core_tf.evaluation.decision import Decision, Prediction
+from core_tf.evaluation.selection import best_distinct
 from core_tf.inference.restriction import Names, allowed_labels
 
 if TYPE_CHECKING:
@@ -146,10 +147,10 @@ class Predictor(Generic[ModelT, ScorerT]):
         return self.answer(scorer.scores(windows).of_texts(starts), top_k, allowed)
 
     def answer(self, raw: Scores, top_k: int | None = None, allowed: np.ndarray | None = None) -> Prediction:
-        """Takes a network's scores of texts through the calibration and the structure to the rule."""
+        """Takes a network's scores of texts through the structure and the calibration to the rule."""
         model, rule = self.model, Decision((0.0,) * len(self.labels), max_labels=top_k) if top_k else self.decision
-        scores = model.calibration(raw.probabilities) if model.calibration else raw.probabilities
-        scores, shortlist = model.constraints.raised(scores, raw.shortlist)
+        scores, shortlist = model.constraints.consistent(raw.probabilities, raw.shortlist)
+        scores = model.calibration(scores) if model.calibration else scores
         if scores.shape[1] < min(rule.max_labels or rule.min_labels, len(self.labels)):
             self._warn_of_short_list(scores.shape[1])
         decide = partial(rule, scores, raw.decoded, shortlist, model.constraints.choices(scores, shortlist))

@@ -80,7 +80,7 @@ def precision_recall_points(truth: np.ndarray, scores: np.ndarray, most_recall: 
 
 
 def calibration_points(truth: np.ndarray, scores: np.ndarray) -> list[tuple[float, float]]:
-    return [(score, share) for _, score, share in reliability(truth, scores).tolist()]
+    return [(score, share) for _, score, share in reliability(truth.ravel(), scores.ravel()).tolist()]
 
 
 def _accuracy_by_coverage(scored: Scored, sure: dict[str, Any] | None) -> list[Series]:

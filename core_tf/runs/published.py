@@ -47,7 +47,7 @@ class PublishedModel:
     ) -> PublishedModel:
         """Makes a model that decides by the rule with which it was validated."""
         rule = Decision.shared(validation.threshold, len(labels.names), validation.min_labels, validation.by_decoder)
-        constraints = Constraints.of(labels.structure, labels.names)
+        constraints = Constraints.of(labels)
         return cls(labels.names, validation, rule, reading, objective, constraints=constraints)
 
     def calibrated(self, calibration: Calibration) -> PublishedModel:

@@ -126,7 +126,7 @@ class Validation:
 
 def answered_pairs(outputs: Mapping[str, np.ndarray], targets: Targets, constraints: Constraints) -> Pairs:
     """Sets a network's `outputs` beside the truth, with the scores that a rule gets if there is no calibration."""
-    return Pairs.of(targets, *constraints.raised(expit(outputs["logits"]), outputs.get("shortlist")), constraints)
+    return Pairs.of(targets, *constraints.consistent(expit(outputs["logits"]), outputs.get("shortlist")), constraints)
 
 
 def fit_training_rule(pairs: Pairs, options: TrainingOptions) -> Decision:

@@ -76,7 +76,7 @@ class Selection:
 
     def __init__(self, run: RunFolder, labels: LabelSet, reading: Schema) -> None:
         self.run, self._labels, self._reading = run, labels, reading
-        self.constraints = Constraints.of(labels.structure, labels.names)
+        self.constraints = Constraints.of(labels)
 
     def offer(self, weights: Mapping[str, Any], validation: Validation) -> None:
         """Keeps the weights if they beat the stored best, which can be newer than the checkpoint.

@@ -6,9 +6,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from core_tf.data.labels.label_set import LabelSet
 from core_tf.data.labels.structure import Structure
 from core_tf.errors import UserError
 from core_tf.evaluation.calibration import Calibration
+from core_tf.evaluation.constraints import Constraints
 from core_tf.evaluation.decision import Decision, SureRule
 from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.pairs import Pairs
@@ -35,8 +37,9 @@ def random_model(random):
         return structure, model_of(LABELS, structure, decision=rule, calibration=CURVE)
 
 
-def random_scores(random, shortlist=0):
-    scores = (random.random((40, len(LABELS))) ** 3).round(2).astype(np.float32) + 0.001  # Rounding makes ties.
+def random_scores(random, shortlist, has_ties=True):
+    scores = (random.random((40, len(LABELS))) ** 3).astype(np.float32)
+    scores = (scores.round(2) if has_ties else scores) + 0.001
     if not shortlist:
         return Scores(scores.clip(0, 1))
     best = np.argsort(-scores, axis=1, kind="stable")[:, :shortlist]
@@ -61,7 +64,7 @@ def test_no_answer_breaks_the_structure(shortlist, top_k):
 def test_a_group_gives_its_best_label_and_a_losers_children_go_with_it():
     structure = Structure({"refund": "money"}, {"money": "area", "tech": "area", "low": "p", "high": "p"}, ["p"])
     labels = ["money", "tech", "refund", "low", "high"]
-    scores = np.array([[0.1, 0.9, 0.8, 0.2, 0.1], [0.1, 0.6, 0.8, 0.6, 0.7], [0.1, 0.1, 0.1, 0.1, 0.1]], np.float32)
+    scores = np.array([[0.6, 0.9, 0.8, 0.2, 0.1], [0.6, 0.6, 0.8, 0.6, 0.7], [0.1, 0.1, 0.1, 0.1, 0.1]], np.float32)
     predictor = Predictor(model_of(labels, structure), None)
     assert predictor.answer(Scores(scores)).names(labels, False) == [
         ["low", "tech"],
@@ -84,6 +87,13 @@ def test_a_group_gives_its_best_label_and_a_losers_children_go_with_it():
             predictor.allowed(**names)
 
 
+def test_a_child_and_its_parent_meet_halfway_unless_no_row_has_taught_them():
+    scores, structure = np.array([[0.2, 0.8]], np.float32), Structure({"b": "a"})
+    for rows, expected in ((1, [0.5, 0.5]), (0, [0.8, 0.8])):
+        constraints = Constraints.of(LabelSet(dict.fromkeys("ab", rows), structure=structure))
+        assert constraints.consistent(scores)[0][0] == pytest.approx(expected)
+
+
 def test_the_threshold_is_fitted_to_the_answers_that_the_structure_gives():
     model = model_of("ab", Structure(groups={"a": "g", "b": "g"}))
     truth = np.array([[1, 0]] * 10 + [[1, 0]] * 3, bool)
@@ -102,7 +112,7 @@ def test_the_saved_models_ops_give_the_same_answers(shortlist):
     for seed in range(15):
         random = np.random.default_rng(seed)
         _, model = random_model(random)
-        raw = random_scores(random, shortlist)
+        raw = random_scores(random, shortlist, has_ties=False)  # But for those that the tree makes.
         expected = Predictor(model, None).answer(raw).for_all_labels(len(LABELS))
         logits = np.full(expected.scores.shape, np.finfo(np.float32).min)
         places = raw.shortlist if shortlist else np.arange(len(LABELS))[None]

@@ -107,7 +107,12 @@ def test_it_reports_its_check_and_int8_is_smaller(onnx_export, tuned_run):
     assert f"changes {np.mean([a != b for a, b in zip(before, after)]):.1%} of the answers" in int8.err
     hits = sum(len({*row.labels} & {*names}) for row, names in zip(rows, after))
     assert f"to {2 * hits / sum(map(len, [*after, *(row.labels for row in rows)])):.4f}." in int8.err
-    assert sorted(path.name for path in (folder / "2").iterdir()) == ["model.onnx", "tagger.json", "tokenizer.json"]
+    assert sorted(path.name for path in (folder / "2").iterdir()) == [
+        "README.md",
+        "model.onnx",
+        "tagger.json",
+        "tokenizer.json",
+    ]
     assert (folder / "2" / "model.onnx").stat().st_size < (folder / "1" / "model.onnx").stat().st_size / 3
 
 
@@ -144,7 +149,9 @@ def test_a_run_that_trained_on_all_its_rows_is_checked_on_those(toy_run, tmp_pat
     run = RunFolder(toy_run)
     run.publish(*run.open_model())  # In the current format, which does without validation rows.
     manifest = json.loads((toy_run / "run.json").read_bytes())
-    (toy_run / "run.json").write_text(json.dumps({**manifest, "data": {"folds": manifest["data"]["val"]}}))
+    (toy_run / "run.json").write_text(
+        json.dumps({**manifest, "data": dict.fromkeys(("train", "folds"), manifest["data"]["val"])})
+    )
     (toy_run / "held_out" / "val.jsonl").rename(toy_run / "held_out" / "folds.jsonl")
     assert "on 8 training rows" in export(toy_run, tmp_path / "out").err
 

@@ -32,7 +32,7 @@ def folders(run_dir, tmp_path_factory):
     structure = Structure({names[3]: names[0], names[4]: names[3]}, dict.fromkeys(names[5:], MARKUP), [MARKUP])
     run.store_manifest(dataclasses.replace(run.manifest, structure=dataclasses.asdict(structure)))
     changes = {
-        "constraints": Constraints.of(structure, names),
+        "constraints": Constraints.of(run.labels),
         "calibration": Calibration((0, 0.1, 0.9, 1), (0, 0.2, 0.8, 1)),
         "decision": Decision((0.9, 0.2, 0.5, 0.6, 0.3, 0.6, 0.3), 2, sure=SureRule(0.02)),
     }

@@ -37,7 +37,7 @@ def test_the_page_stands_alone_and_users_text_stays_text(run_copy, tmp_path):
     result = cli("report", f"--run_dir={run_copy}", f"--data={write_jsonl(tmp_path / 'd.jsonl', rows)}")
     assert result.out.strip() == str(run_copy / "report.html"), result.err
     page = Page((run_copy / "report.html").read_text(encoding="utf-8"))
-    assert [page.tags.count(tag) for tag in ("img", "script", "svg", "table")] == [0, 2, 4, 3]
+    assert [page.tags.count(tag) for tag in ("img", "script", "svg", "table")] == [0, 2, 5, 3]
     assert not page.attributes & {"src", "href", "onerror"}
     assert f"Refund me {HOSTILE}" in page.text and "Wrongly gave refund" in page.text
     assert "95% interval" in page.text and "most frequent labels" in page.text

@@ -76,7 +76,7 @@ def server(model_dir):
 
 def test_it_answers_in_each_of_tf_servings_forms(server, model_dir):
     predictor = OnnxPredictor(model_dir)
-    scores, predicted, _ = predictor.predict(TEXTS)
+    scores, predicted, *_ = predictor.predict(TEXTS)
     status, by_row = server.ask(PREDICT, {"instances": TEXTS})
     assert status == 200 and list(by_row) == ["predictions"]
     columns = {name: [row[name] for row in by_row["predictions"]] for name in by_row["predictions"][0]}
