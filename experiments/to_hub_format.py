@@ -11,6 +11,7 @@ from core_tf.cli.common import Values
 from core_tf.cli.main import run_script
 from core_tf.errors import UserError
 from core_tf.files import written_whole
+from core_tf.nn.config import BertConfig
 from core_tf.options import REQUIRED, Options, option
 
 
@@ -48,6 +49,7 @@ def convert(name: str, output: Path) -> None:
     # The format records nothing of a tokenizer but its vocabulary and `do_lower_case`.
     if not (
         rules
+        and isinstance(config, BertConfig)
         and tokenizer.vocabulary.special == SpecialTokens()
         and rules["strip_accents"] == rules["lower_case"]
         and rules["split_chinese"]

@@ -13,13 +13,14 @@ import numpy as np
 import tensorflow as tf
 
 from core_tf.encoders import saved, weights
+from core_tf.encoders.options import Conventions
 from core_tf.encoders.tokenizers.coverage import Coverage
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.tokenizers.vocabulary import Vocabulary
 from core_tf.errors import UserError
 from core_tf.files import remove, written_whole
 from core_tf.nn.backend import keras
-from core_tf.nn.config import BertConfig
+from core_tf.nn.config import EncoderConfig
 
 INPUT_NAMES = ("input_word_ids", "input_mask", "input_type_ids")
 _SAMPLED_ROWS = 2000
@@ -35,9 +36,11 @@ class Encoder:
 
     layer: keras.layers.Layer
     tokenizer: Tokenizer
-    config: BertConfig
+    config: EncoderConfig
     hub_folder: Path | None = None  # Set when `layer` runs a Hub SavedModel's own graph.
     has_pooler: bool = True
+    model_type: str = "bert"  # Names its `Architecture`.
+    conventions: Conventions = Conventions()
     label_ids: list[int] = field(default_factory=list, init=False)  # See `reserve_label_tokens`.
 
     @property
@@ -112,6 +115,8 @@ class Encoder:
             "tokenizer": self.tokenizer.description,
             "hub_graph": self.hub_folder is not None,
             "has_pooler": self.has_pooler,
+            "model_type": self.model_type,
+            "conventions": dataclasses.asdict(self.conventions),
         }
 
     def save(self, folder: Path) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from core_tf.encoders.weights import ADDED_ROWS
+from core_tf.encoders.weights import ADDED_ROWS, look_up
 from core_tf.nn.attention_bias import AttentionBias
 from core_tf.nn.block import LayerNorm, TransformerBlock
 from core_tf.nn.config import BertConfig
@@ -58,11 +58,7 @@ class FastBertEncoder(networks.BertEncoderV2):
         if self.config.type_vocab_size == 1:
             inputs["input_type_ids"] = tf.zeros_like(inputs["input_type_ids"])
         if self.added_rows is not None:
-            inputs["input_word_embeddings"] = self._look_up(inputs["input_word_ids"])
+            inputs["input_word_embeddings"] = look_up(
+                inputs["input_word_ids"], self.get_embedding_table(), self.added_rows
+            )
         return super().call(inputs)
-
-    def _look_up(self, ids: tf.Tensor) -> tf.Tensor:
-        """The vectors of `ids`, `[batch, length, hidden]`, from the table or from the added rows."""
-        size = self.config.vocab_size
-        own = self.get_embedding_layer()(tf.minimum(ids, size - 1))
-        return tf.where(ids[..., None] < size, own, tf.gather(self.added_rows, tf.maximum(ids - size, 0)))

@@ -14,8 +14,9 @@ import numpy as np
 import tensorflow as tf
 
 from core_tf.encoders import saved
+from core_tf.encoders.architectures import architecture_of
 from core_tf.encoders.encoder import INPUT_NAMES, Encoder, symbolic_inputs
-from core_tf.encoders.options import EncoderOptions
+from core_tf.encoders.options import Conventions, EncoderOptions
 from core_tf.encoders.sources import download, hugging_face
 from core_tf.encoders.sources.hugging_face_tokenizer import read_tokenizer
 from core_tf.encoders.tokenizers.kinds import load_tokenizer
@@ -23,7 +24,7 @@ from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.weights import load_weights
 from core_tf.encoders.word_level import build_word_encoder
 from core_tf.errors import UserError
-from core_tf.nn.config import BertConfig
+from core_tf.nn.config import BertConfig, EncoderConfig
 
 log = logging.getLogger(__name__)
 Scope = Callable[[], AbstractContextManager[Any]]
@@ -48,11 +49,13 @@ def load_saved_encoder(folder: Path, description: dict[str, Any], options: Encod
     """
     if description["hub_graph"]:
         return _load_hub(str(folder / saved.HUB_FOLDER))
-    config = BertConfig(**description["config"])
+    model_type = description.get("model_type", "bert")  # Before format version 3, all had BERT's blocks.
+    config = architecture_of(model_type).config_type(**description["config"])
     tokenizer = load_tokenizer(folder, description["tokenizer"])
-    if not config.num_layers:
+    if isinstance(config, BertConfig) and not config.num_layers:
         return build_word_encoder(config, tokenizer)
-    return _build(config, tokenizer, options, description["has_pooler"])
+    conventions = Conventions(**description.get("conventions", {}))
+    return _build(config, tokenizer, options, description["has_pooler"], model_type, conventions)
 
 
 def with_fast_blocks(encoder: Encoder) -> Encoder:
@@ -62,16 +65,21 @@ def with_fast_blocks(encoder: Encoder) -> Encoder:
     return _in_fast_encoder(encoder, EncoderOptions(encoder=str(encoder.hub_folder)), nullcontext)
 
 
-def _build(config: BertConfig, tokenizer: Tokenizer, options: EncoderOptions, has_pooler: bool = True) -> Encoder:
+def _build(
+    config: EncoderConfig,
+    tokenizer: Tokenizer,
+    options: EncoderOptions,
+    has_pooler: bool = True,
+    model_type: str = "bert",
+    conventions: Conventions = Encoder.conventions,
+) -> Encoder:
     """An encoder of that shape, whose weights are all zero."""
-    from core_tf.encoders.garden import FastBertEncoder  # Its import is slow, and word-level models do without.
-
     rates = {"hidden_dropout": options.encoder_dropout, "attention_dropout": options.attention_dropout}
     changes: dict[str, Any] = {name: rate for name, rate in rates.items() if rate is not None}
     config = dataclasses.replace(config, **changes)
-    layer = FastBertEncoder(config, options.freeze_word_table)
+    layer = architecture_of(model_type).build_layer(config, options.freeze_word_table)
     layer(symbolic_inputs())
-    return Encoder(layer, tokenizer, config, has_pooler=has_pooler)
+    return Encoder(layer, tokenizer, config, has_pooler=has_pooler, model_type=model_type, conventions=conventions)
 
 
 def _load_hub(handle: str) -> Encoder:
@@ -91,11 +99,12 @@ def _load_hugging_face(name: str, options: EncoderOptions, building: Scope) -> E
         )
     values: Any = hugging_face.Weights(download.hugging_face_folder(name))
     with building():
-        encoder = _build(config, tokenizer, options, has_pooler="pooler_transform/kernel" in set(values))
-    if not encoder.has_pooler:  # Only `--model=bert` reads it.
-        values = ChainMap({name: w.numpy() for name, w in encoder.weights.items() if "pooler" in name}, values)
-    load_weights(encoder.layer, values, name)
-    return encoder
+        model_type, conventions = hugging_face.read_model_type(folder), hugging_face.read_conventions(folder)
+        encoder = _build(config, tokenizer, options, True, model_type, conventions)
+    # Only `--model=bert` reads a pooler, so it may be missing.
+    lacking = {own: w.numpy() for own, w in encoder.weights.items() if "pooler" in own and own not in set(values)}
+    load_weights(encoder.layer, ChainMap(lacking, values), name)
+    return dataclasses.replace(encoder, has_pooler=not lacking)
 
 
 def _in_fast_encoder(original: Encoder, options: EncoderOptions, building: Scope) -> Encoder:
@@ -111,6 +120,7 @@ def _in_fast_encoder(original: Encoder, options: EncoderOptions, building: Scope
     expected = original.layer(probe, training=False)["sequence_output"]
 
     def tuned(approximate_gelu: bool, scope: Scope = nullcontext) -> Encoder:
+        assert isinstance(original.config, BertConfig)
         config = dataclasses.replace(original.config, approximate_gelu=approximate_gelu)
         with scope():
             encoder = _build(config, original.tokenizer, options)

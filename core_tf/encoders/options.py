@@ -9,12 +9,23 @@ from core_tf.options import Options, option
 
 
 @dataclass(frozen=True)
+class Conventions:
+    """How an encoder's makers say that it is to be used."""
+
+    pools_first: bool = False  # A text's vector is its first token's state, and not the mean of the states.
+    prompt: str = ""
+
+
+@dataclass(frozen=True)
 class EncoderOptions(Options):
     """Encoder"""
 
     encoder: str = option(
         "google-bert/bert-base-uncased",
-        "A TF-Hub BERT, by handle or folder; or a Hugging Face BERT, DistilBERT, MPNet or XLM-R, by name or folder.",
+        "A TF-Hub BERT, by handle or folder; or a Hugging Face BERT, DistilBERT, MPNet, RoBERTa, XLM-R or ModernBERT.",
+    )
+    text_prefix: str | None = option(
+        None, "Put this before every text, as 'query: ' for E5; else the prompt that the encoder's repository names."
     )
     tuned_encoder: bool = option(
         False, "Load a Hub BERT's weights into the faster encoder that Hugging Face weights always use."

@@ -18,7 +18,8 @@ _EMBEDDINGS = (
     *("word_embeddings", "label_embeddings", "position_embedding", "type_embeddings", "embeddings"),
     "relative_positions",
 )
-_ROOTS = {*_EMBEDDINGS, "transformer", "pooler_transform", "head"}
+_AFTER_BLOCKS = ("pooler_transform", "final_norm")
+_ROOTS = {*_EMBEDDINGS, "transformer", *_AFTER_BLOCKS, "head"}
 
 
 def named_weights(layer: keras.layers.Layer) -> dict[str, tf.Variable]:
@@ -26,10 +27,19 @@ def named_weights(layer: keras.layers.Layer) -> dict[str, tf.Variable]:
     return {_unscoped(variable.name): variable for variable in layer.trainable_weights}
 
 
+def look_up(ids: tf.Tensor, table: tf.Variable, added_rows: tf.Variable | None) -> tf.Tensor:
+    """Gives the vectors of `ids`, `[batch, length, hidden]`. Those past the table's end are the added rows."""
+    if added_rows is None:
+        return tf.gather(table, ids)
+    size = table.shape[0]
+    own, added = tf.gather(table, tf.minimum(ids, size - 1)), tf.gather(added_rows, tf.maximum(ids - size, 0))
+    return tf.where(ids[..., None] < size, own, added)
+
+
 def depth(name: str, num_layers: int) -> int:
     """How many times layer-wise decay lowers a weight's rate, as ELECTRA's code counts."""
     root = name.split("/")[0]
-    if root == "pooler_transform":
+    if root in _AFTER_BLOCKS:
         return 0
     if root in _EMBEDDINGS:
         return num_layers + 2

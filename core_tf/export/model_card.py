@@ -44,6 +44,7 @@ def write_model_card(run: RunPredictor, export: Predictor[Any, Any], folder: Pat
         name=name,
         argument=shlex.quote(one_line(name)),
         form=form,
+        takes_ids=export.scorer.tokenizer.vocabulary.is_of_bytes,
         version=core_tf.__version__,
         manifest=run.run.manifest,
         model=settings.model,

@@ -12,13 +12,17 @@ import tensorflow as tf
 import tf2onnx
 from onnx import helper, numpy_helper
 
+from core_tf.encoders.encoder import INPUT_NAMES
+from core_tf.export.onnx_bert import OnnxBert
 from core_tf.export.onnx_builder import OPSET, RUNTIME_DOMAIN, Graph
-from core_tf.export.onnx_encoder import OnnxEncoder
+from core_tf.export.onnx_modern_bert import OnnxModernBert
 from core_tf.models.head import Encoded, Tensors
 from core_tf.models.network import Network
+from core_tf.nn.config import BertConfig, ModernBertConfig
 from core_tf.runtime.format import GRAPH_INPUT, GRAPH_OUTPUT, GRAPH_SHORTLIST
 
 _IR_VERSION = 8  # That of the opset. The library's default may be too new for the runtime.
+_ENCODERS: dict[type, Any] = {BertConfig: OnnxBert, ModernBertConfig: OnnxModernBert}
 
 
 class OnnxNetwork:
@@ -34,7 +38,8 @@ class OnnxNetwork:
     def model(self, int8: bool) -> onnx.ModelProto:
         encoder, around = Graph("encoder", int8), self._around_encoder
         lengths = "lengths" if self._network.sequence.fixed_length else None  # Such a sequence is padded in the graph.
-        results = OnnxEncoder(self._network.encoder, encoder)("token_ids", "segment_ids", lengths)
+        own = self._network.encoder
+        results = _ENCODERS[type(own.config)](own, encoder)(INPUT_NAMES[0], INPUT_NAMES[2], lengths)
         links = [helper.make_node("Identity", [result], [name]) for result, name in zip(results, ("states", "pooled"))]
         shape: list[str | int] = ["batch", self._network.shortlist_size or len(self._network.labels)]
         outputs = [helper.make_tensor_value_info(GRAPH_OUTPUT, onnx.TensorProto.FLOAT, shape)]
@@ -68,9 +73,11 @@ def _convert_all_but_encoder(network: Network) -> onnx.GraphProto:
         put(stand_ins)
         lengths = tf.fill(tf.shape(text_ids)[:1], tf.shape(text_ids)[1])
         sequence = network.sequence.join(*network.encoder_text(text_ids, lengths))
-        outputs = network.blended(network.head(Encoded(sequence, states, pooled), training=False), text_ids, lengths)
+        encoded = Encoded(sequence, network.sequence.without_prefix(states), pooled)
+        outputs = network.blended(network.head(encoded, training=False), text_ids, lengths)
         shortlist = {GRAPH_SHORTLIST: outputs["shortlist"]} if network.shortlist_size else {}
-        for_encoder = {name: getattr(sequence, name) for name in ("token_ids", "segment_ids", "lengths")}
+        for_encoder = network.sequence.encoder_inputs(sequence)
+        for_encoder["lengths"] = tf.reduce_sum(for_encoder.pop("input_mask"), axis=1)
         return {GRAPH_OUTPUT: tf.sigmoid(outputs["logits"]), **shortlist, **for_encoder}
 
     hidden = network.encoder.config.hidden_size

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from core_tf.models.head import Tensors
 from core_tf.runs.folder import RunFolder
 from core_tf.runtime.format import write_next_version
 
+log = logging.getLogger(__name__)
 # A request is worked through in pieces of these sizes, one at a time, so that its memory is bounded.
 _TEXTS_AT_ONCE = 64
 _TOKENS_AT_ONCE = 4096
@@ -29,12 +31,16 @@ def export(run: RunFolder, export_dir: Path, windows: int | None = None) -> Path
     predictor.warn_if_rule_does_not_fit()
 
     def write(folder: Path) -> None:
-        served = _Served(predictor)
-        signatures = {
-            "serving_default": served.from_text,
-            "from_token_ids": served.from_token_ids,
-            "restricted": served.restricted,
-        }
+        reads_text = not predictor.scorer.tokenizer.vocabulary.is_of_bytes
+        if not reads_text:
+            log.warning(
+                "TensorFlow has no byte-level BPE, so this SavedModel takes no raw text, and has only the signature "
+                "from_token_ids. Tokenize with its assets.extra/tokenizer.json, or export with --to=onnx."
+            )
+        served = _ServedWithTokenizer(predictor) if reads_text else _Served(predictor)
+        signatures = {"from_token_ids": served.from_token_ids}
+        if isinstance(served, _ServedWithTokenizer):
+            signatures.update(serving_default=served.from_text, restricted=served.restricted)
         tf.saved_model.save(
             served, str(folder), signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         )
@@ -50,19 +56,14 @@ def _texts(name: str) -> tf.TensorSpec:
 
 
 class _Served(tf.Module):
-    """What is saved: the network between its tokenizer and its rule."""
+    """What is saved: the network and all that follows it."""
 
     def __init__(self, predictor: RunPredictor) -> None:
         super().__init__()
         self._network = network = predictor.scorer.network
         # Only these are tracked: saving the Keras model would trace each layer again, for training too.
         self.weights = [*network.model.variables, *(network.blend.weights.values() if network.blend else ())]
-        self.tokenizer = GraphTokenizer(network.tokenizer)
         self._model, self._decision, self._kept_tokens = predictor.model, predictor.decision, predictor.kept_tokens
-
-    @tf.function(input_signature=[_texts("text")], autograph=False)
-    def from_text(self, text: tf.Tensor) -> Tensors:
-        return self._named(self._answer_texts(text))
 
     @tf.function(input_signature=[tf.TensorSpec([None, None], tf.int32, name="token_ids")], autograph=False)
     def from_token_ids(self, token_ids: tf.Tensor) -> Tensors:
@@ -70,42 +71,10 @@ class _Served(tf.Module):
         ids = tf.RaggedTensor.from_tensor(token_ids, padding=self._network.encoder.vocabulary.pad_id)
         return self._named(self._answer(ids[:, : self._kept_tokens]))
 
-    @tf.function(input_signature=list(map(_texts, ("text", "only_labels", "without_labels"))), autograph=False)
-    def restricted(self, text: tf.Tensor, only_labels: tf.Tensor, without_labels: tf.Tensor) -> Tensors:
-        """Answers as `from_text` does, but gives only the labels that the two lists allow. An empty one allows all."""
-        allowed, barred = self._marked(only_labels) | (tf.size(only_labels) == 0), self._marked(without_labels)
-        if self._model.constraints:
-            barred = tf.reduce_any(tf.gather(barred, self._model.constraints.lineages), axis=1)
-        answer = self._answer_texts(text)
-        return self._named(
-            {**answer, "predicted": answer["predicted"] & tf.gather(allowed & ~barred, answer["labels"])}
-        )
-
-    def _marked(self, names: tf.Tensor) -> tf.Tensor:
-        """Marks the labels that have those names, and refuses any other name."""
-        count = len(self._network.labels)
-        distinct, places = tf.unique(tf.concat([self._network.labels, names], axis=0))
-        with tf.control_dependencies([tf.Assert(tf.size(distinct) == count, ["No such labels:", distinct[count:]])]):
-            return tf.math.unsorted_segment_sum(tf.ones_like(names, tf.int32), places[count:], count) > 0
-
     def _named(self, answer: Tensors) -> Tensors:
         outputs = {name: values for name, values in answer.items() if name != "labels"}
         names = tf.gather(tf.constant(self._network.labels), answer["labels"])
         return {**outputs, "label_names": tf.ensure_shape(names, answer["scores"].shape)}
-
-    @tf.function(input_signature=[_texts("text")], autograph=False)
-    def _answer_texts(self, text: tf.Tensor) -> Tensors:
-        return self._answer(self._tokenize(text))
-
-    def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        """Gives the ids that the windows cover, `[batch, (tokens)]`."""
-
-        def piece(start: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
-            ids = self.tokenizer(texts[start : start + _TEXTS_AT_ONCE])[:, : self._kept_tokens]
-            return start + _TEXTS_AT_ONCE, [ids.values, ids.row_lengths()]
-
-        specs = [tf.TensorSpec([None], tf.int32), tf.TensorSpec([None], tf.int64)]
-        return tf.RaggedTensor.from_row_lengths(*_in_pieces(piece, tf.size(texts), specs), validate=False)
 
     @tf.function(input_signature=[tf.RaggedTensorSpec([None, None], tf.int32, 1)], autograph=False)
     def _answer(self, ids: tf.RaggedTensor) -> Tensors:
@@ -157,6 +126,50 @@ class _Served(tf.Module):
             return end, [tf.cast(outputs[name], tf.float32) for name in names]
 
         return _in_pieces(piece, tf.size(lengths), [tf.TensorSpec([None, len(network.labels)])] * len(names))
+
+
+class _ServedWithTokenizer(_Served):
+    """Also takes raw text."""
+
+    def __init__(self, predictor: RunPredictor) -> None:
+        super().__init__(predictor)
+        self.tokenizer = GraphTokenizer(self._network.tokenizer)
+
+    @tf.function(input_signature=[_texts("text")], autograph=False)
+    def from_text(self, text: tf.Tensor) -> Tensors:
+        return self._named(self._answer_texts(text))
+
+    @tf.function(input_signature=list(map(_texts, ("text", "only_labels", "without_labels"))), autograph=False)
+    def restricted(self, text: tf.Tensor, only_labels: tf.Tensor, without_labels: tf.Tensor) -> Tensors:
+        """Answers as `from_text` does, but gives only the labels that the two lists allow. An empty one allows all."""
+        allowed, barred = self._marked(only_labels) | (tf.size(only_labels) == 0), self._marked(without_labels)
+        if self._model.constraints:
+            barred = tf.reduce_any(tf.gather(barred, self._model.constraints.lineages), axis=1)
+        answer = self._answer_texts(text)
+        return self._named(
+            {**answer, "predicted": answer["predicted"] & tf.gather(allowed & ~barred, answer["labels"])}
+        )
+
+    def _marked(self, names: tf.Tensor) -> tf.Tensor:
+        """Marks the labels that have those names, and refuses any other name."""
+        count = len(self._network.labels)
+        distinct, places = tf.unique(tf.concat([self._network.labels, names], axis=0))
+        with tf.control_dependencies([tf.Assert(tf.size(distinct) == count, ["No such labels:", distinct[count:]])]):
+            return tf.math.unsorted_segment_sum(tf.ones_like(names, tf.int32), places[count:], count) > 0
+
+    @tf.function(input_signature=[_texts("text")], autograph=False)
+    def _answer_texts(self, text: tf.Tensor) -> Tensors:
+        return self._answer(self._tokenize(text))
+
+    def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """Gives the ids that the windows cover, `[batch, (tokens)]`."""
+
+        def piece(start: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
+            ids = self.tokenizer(texts[start : start + _TEXTS_AT_ONCE])[:, : self._kept_tokens]
+            return start + _TEXTS_AT_ONCE, [ids.values, ids.row_lengths()]
+
+        specs = [tf.TensorSpec([None], tf.int32), tf.TensorSpec([None], tf.int64)]
+        return tf.RaggedTensor.from_row_lengths(*_in_pieces(piece, tf.size(texts), specs), validate=False)
 
 
 def _for_all_labels(logits: tf.Tensor, shortlist: tf.Tensor, label_count: int) -> tf.Tensor:

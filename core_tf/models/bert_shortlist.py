@@ -109,7 +109,9 @@ class ShortlistNetwork(Network):
 
     def __init__(self, encoder: Encoder, labels: Sequence[str], options: ModelOptions) -> None:
         super().__init__(encoder, labels, options)
-        self.sequence = JointSequence(encoder.vocabulary, [], max(options.max_length, _READ_TOKENS))
+        self.sequence = JointSequence(
+            encoder.vocabulary, [], max(options.max_length, _READ_TOKENS), prefix=self.sequence.prefix
+        )
         self.shortlist_size = min(SHORTLIST, len(labels))
 
     def add_blend(self, weights: Mapping[str, np.ndarray]) -> None:

@@ -16,7 +16,7 @@ _FLAGS = {
     "bert": (
         *_NETWORKS,
         *("encoder", "tuned_encoder", "freeze_word_table", "encoder_dropout", "attention_dropout", "layer_decay"),
-        *("precision", "xla", "label_words"),
+        *("precision", "xla", "label_words", "text_prefix"),
     ),
     "word_level": (*_NETWORKS, "vocabulary_size", "embedding_size", "word_vectors"),
     "svm": ("vocabulary_size", "svm_c"),

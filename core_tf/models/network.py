@@ -52,6 +52,7 @@ class Network:
             self.head.needs_fixed_length,
             self.one_label_at_a_time,
             tokens_per_unit=_WORDS_FOR_A_BERT_TOKEN if self.kind.family == "word_level" else 1,
+            prefix=_prefix_ids(encoder, options),
         )
         self.encoded_tokens = self.sequence.max_text_tokens  # Of a text. A blend may read more.
         self._check_encoder(options)
@@ -104,8 +105,8 @@ class Network:
 
     def encode(self, sequence: Joined, **mode: bool) -> Encoded:
         """Runs the encoder on joined sequences. `mode` may hold `training`."""
-        outputs = self.encoder.layer(sequence.encoder_inputs(), **mode)
-        return Encoded(sequence, outputs["sequence_output"], outputs["pooled_output"])
+        outputs = self.encoder.layer(self.sequence.encoder_inputs(sequence), **mode)
+        return Encoded(sequence, self.sequence.without_prefix(outputs["sequence_output"]), outputs["pooled_output"])
 
     def _check_encoder(self, options: ModelOptions) -> None:
         positions = self.encoder.max_positions
@@ -116,6 +117,11 @@ class Network:
             )
         if self.head.reads_pooler and not self.encoder.has_pooler:
             raise UserError(f"--model={options.model} needs a pooler, and the encoder has none. Try bert_mean.")
+
+
+def _prefix_ids(encoder: Encoder, options: ModelOptions) -> list[int]:
+    prefix = encoder.conventions.prompt if options.text_prefix is None else options.text_prefix
+    return encoder.tokenizer.encode([prefix.strip()], keep=options.max_length)[0][0].tolist()
 
 
 def _module(options: ModelOptions) -> ModuleType:

@@ -32,7 +32,7 @@ class Terms(NamedTuple):
     @classmethod
     def of(cls, vocabulary: Vocabulary, size: int, tokens_in_training: int) -> Terms:
         """Finds the stems of a vocabulary of that `size`, and gives the pairs about a bucket each."""
-        spelled = [*map(_stem, vocabulary.tokens), *[""] * (size - len(vocabulary.tokens))]
+        spelled = [*map(_stem, vocabulary.spellings), *[""] * (size - len(vocabulary.tokens))]
         spelled[vocabulary.unk_id] = spelled[vocabulary.pad_id] = ""
         numbers = {"": NO_STEM}
         stems = np.array([numbers.setdefault(stem, len(numbers)) for stem in spelled], np.int64)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from core_tf.nn.backend import keras
 from core_tf.nn.config import BertConfig
 
-_MASKED = -1e4  # Finite in float16, and its exponential is zero in float32.
+MASKED = -1e4  # Finite in float16, and its exponential is zero in float32.
 FARTHEST = 128  # All distances from here on share the last bucket.
 
 
@@ -31,7 +31,7 @@ class AttentionBias(keras.layers.Layer):
             self.by_bucket = self.add_weight("bias", shape, initializer="zeros", experimental_autocast=False)
 
     def call(self, states: tf.Tensor, padding_mask: tf.Tensor) -> tf.Tensor:
-        bias = (1 - tf.cast(padding_mask[:, None, None, :], states.dtype)) * _MASKED
+        bias = (1 - tf.cast(padding_mask[:, None, None, :], states.dtype)) * MASKED
         if not self.config.relative_buckets:
             return bias
         # A product in place of a lookup, so that the gradient is dense.

@@ -19,6 +19,7 @@ from tensorflow.python.eager import record
 from tensorflow.python.framework import kernels, op_def_library
 
 _ONEDNN_LAYER_NORM = "_MklLayerNorm"
+_QUERIES_AT_ONCE = 256
 _fusing: ContextVar[bool] = ContextVar("fusing", default=False)
 
 
@@ -93,6 +94,59 @@ def attention_with_dropout(
             tf.matmul(kept, upstream, transpose_a=True),
             None if bias.shape[1:3] == [1, 1] else d_scores,
         )
+
+    return context, backward
+
+
+@with_gradient
+def attention_in_pieces(
+    query: tf.Tensor, key: tf.Tensor, value: tf.Tensor, *, bias: tf.Tensor
+) -> tuple[tf.Tensor, Callable]:
+    """Attends for some hundred queries at a time, and computes their weights again in the backward pass.
+
+    So no `[length, length]` matrix is ever held. The shapes are those of `attention_with_dropout`, and `bias` only
+    hides the padding.
+    """
+    batch, length, (heads, _, size) = tf.shape(query)[0], tf.shape(query)[2], query.shape[1:]
+    count = (length - 1) // _QUERIES_AT_ONCE + 1
+    rows = (length - 1) // count + 1
+
+    def cut(values: tf.Tensor) -> tf.Tensor:
+        padded = tf.pad(values, [[0, 0], [0, 0], [0, count * rows - length], [0, 0]])
+        return tf.transpose(tf.reshape(padded, [batch, heads, count, rows, size]), [2, 0, 1, 3, 4])
+
+    def looped(step: Callable[..., tuple[tf.Tensor, ...]], *totals: tf.Tensor) -> list[tf.Tensor]:
+        """Joins the first result of `step` for each piece, and adds its others to the totals."""
+
+        def body(index: tf.Tensor, results: tf.TensorArray, *sums: tf.Tensor) -> tuple[Any, ...]:
+            result, *parts = step(index)
+            added = (tf.ensure_shape(total + part, total.shape) for total, part in zip(sums, parts))
+            return index + 1, results.write(index, result), *added
+
+        first = tf.constant(0), tf.TensorArray(query.dtype, count, infer_shape=False), *totals
+        _, results, *sums = tf.while_loop(
+            lambda index, *_: index < count, body, first, parallel_iterations=1, maximum_iterations=count
+        )
+        joined = tf.reshape(tf.transpose(results.stack(), [1, 2, 0, 3, 4]), [batch, heads, count * rows, size])
+        return [joined[:, :, :length], *sums]
+
+    queries = cut(query)
+    (context,) = looped(lambda index: (tf.matmul(attention_weights(queries[index], key, bias), value),))
+
+    def backward(upstream: tf.Tensor) -> list[tf.Tensor]:
+        upstreams, contexts = cut(upstream), cut(context)
+
+        def step(index: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            weights, own = attention_weights(queries[index], key, bias), upstreams[index]
+            expected = tf.reduce_sum(own * contexts[index], -1, keepdims=True)
+            d_scores = (tf.matmul(own, value, transpose_b=True) - expected) * weights
+            return (
+                tf.matmul(d_scores, key) * size**-0.5,
+                tf.matmul(d_scores, queries[index], transpose_a=True) * size**-0.5,
+                tf.matmul(weights, own, transpose_a=True),
+            )
+
+        return looped(step, tf.zeros_like(key), tf.zeros_like(value))
 
     return context, backward
 

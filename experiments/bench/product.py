@@ -57,7 +57,8 @@ class Product(Contender):
 
     def states(self, texts: list[str]) -> np.ndarray:
         ids = tf.ragged.constant(self.token_ids(texts), tf.int32)
-        inputs = self.network.sequence.join(ids.to_tensor(), tf.cast(ids.row_lengths(), tf.int32)).encoder_inputs()
+        sequence = self.network.sequence
+        inputs = sequence.encoder_inputs(sequence.join(ids.to_tensor(), tf.cast(ids.row_lengths(), tf.int32)))
         states = tf.function(self.network.encoder.layer, autograph=False)(inputs)["sequence_output"]
         return tf.cast(states, tf.float32).numpy()[inputs["input_mask"].numpy() == 1]
 

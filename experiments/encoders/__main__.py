@@ -25,6 +25,9 @@ ENCODERS = (
     "sentence-transformers/all-mpnet-base-v2",
     "intfloat/e5-small-v2",
     "google-bert/bert-base-multilingual-cased",
+    "FacebookAI/roberta-base",
+    "answerdotai/ModernBERT-base",
+    "ibm-granite/granite-embedding-small-english-r2",
 )
 
 
@@ -49,7 +52,8 @@ def run(values: Values) -> None:
         rows = [json.loads(line)["text"] for line in Path(path).read_bytes().splitlines()]
         drawn += chance.sample(rows, min(-(-flags.texts // len(flags.data)), len(rows)))
     chance.shuffle(drawn)
-    texts = [*awkward.TEXTS, *drawn[: flags.texts]]
+    long_texts = [" ".join(drawn[start::2])[:20_000] for start in (0, 1)]
+    texts = [*awkward.TEXTS, *long_texts, *drawn[: flags.texts]]
     with_states = list(range(len(texts)))[: len(awkward.TEXTS) + flags.states]
     for encoder in flags.encoders:
         with tempfile.TemporaryDirectory() as scratch:

@@ -22,6 +22,7 @@ TEXTS = (
     "[SEP] and [CLS] [MASK] [unused3] [UNK]",
     "wait!!!!!!! what??????? hahahahahaha 1000000000 ......... ------",
     "x" * 101 + " " + "é" * 60,
+    "it's  two   spaces,\n\n  an indent" + " " * 30 + "|||EMAIL_ADDRESS||| <|endoftext|> \t x \x1f y ",
     " ",
     "",
 )

@@ -15,7 +15,7 @@ import tokenizers
 import torch
 import transformers
 
-MAX_TOKENS = 300  # Of a text whose states are compared. Relative positions differ up to 128.
+MAX_TOKENS = 1000  # Of a text whose states are compared, so that local attention matters.
 
 
 def main(encoder: str, texts_file: str, output: str) -> None:
@@ -25,10 +25,11 @@ def main(encoder: str, texts_file: str, output: str) -> None:
     plain = _without_special_tokens(tokenizer)
     ids = [plain.encode(text, add_special_tokens=False).ids for text in request["texts"]]
     results: dict[str, Any] = {f"ids_{index}": np.array(row, np.int32) for index, row in enumerate(ids)}
-    model = transformers.AutoModel.from_pretrained(encoder).eval()
+    model = transformers.AutoModel.from_pretrained(encoder, dtype=torch.float32).eval()
+    most = min(MAX_TOKENS, model.config.max_position_embeddings - 5)
     with torch.no_grad():
         for index in request["with_states"]:
-            row = [tokenizer.cls_token_id, *ids[index][:MAX_TOKENS], tokenizer.sep_token_id]
+            row = [tokenizer.cls_token_id, *ids[index][:most], tokenizer.sep_token_id]
             results[f"states_{index}"] = model(torch.tensor([row])).last_hidden_state[0].numpy()
     np.savez(output, **results)
 
@@ -43,8 +44,9 @@ def _without_special_tokens(tokenizer: Any) -> tokenizers.Tokenizer:
     if pipeline["model"]["type"] == "Unigram":
         pieces = pipeline["model"]["vocab"]
         pipeline["model"]["vocab"] = [[f" {piece}" if piece in special else piece, score] for piece, score in pieces]
+    added = [token for token in pipeline["added_tokens"] if not (token["special"] or "[unused" in token["content"])]
     return tokenizers.Tokenizer.from_str(
-        json.dumps({**pipeline, "added_tokens": [], "truncation": None, "padding": None})
+        json.dumps({**pipeline, "added_tokens": added, "truncation": None, "padding": None})
     )
 
 

@@ -34,7 +34,7 @@ class Reranker:
         """Gives the logits of `candidates`, `[batch, count]`."""
         network, head = self.network, self.network.head
         text = network.sequence.join(text_ids, lengths)
-        inputs, length = text.encoder_inputs(), tf.shape(text.token_ids)[1]
+        inputs, length = network.sequence.encoder_inputs(text), tf.shape(text.token_ids)[1]
         if self._has_label_tokens:
             inputs = self._with_label_tokens(inputs, candidates)
         outputs = network.encoder.layer(inputs, training=training)

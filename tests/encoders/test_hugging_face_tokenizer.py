@@ -12,7 +12,6 @@ from core_tf.encoders.tokenizers.kinds import load_tokenizer
 from core_tf.errors import UserError
 
 CASED = {"normalizer": {"type": "BertNormalizer", "lowercase": False}}
-BYTE_LEVEL = {"model": {"vocab": {}, "merges": []}, "pre_tokenizer": {"type": "ByteLevel"}}
 
 
 def changed(toy, tmp_path, files):
@@ -56,7 +55,10 @@ def test_an_option_is_honoured_and_outlasts_saving(toys, tmp_path, files, expect
 @pytest.mark.parametrize(
     ("toy", "files", "cause"),
     [
-        ("distilbert", {"config": {"model_type": "roberta"}, "tokenizer": BYTE_LEVEL}, "is a byte-level BPE"),
+        ("roberta", {"tokenizer": {"pre_tokenizer": {"type": "Whitespace"}}}, "is a BPE, but not of bytes"),
+        ("roberta", {"tokenizer": {"normalizer": {"type": "Strip"}}}, "normalizer .*Strip"),
+        ("roberta", {"tokenizer": {"added_tokens": [{"content": "log in"}]}}, "spans words, 'log in'"),
+        ("modernbert", {"config": {"mlp_bias": True}}, "mlp_bias"),
         ("distilbert", {"tokenizer_config": {"tokenizer_class": "BertJapaneseTokenizer"}}, "BertJapaneseTokenizer"),
         ("distilbert", {"config": {"tokenizer_class": "BertJapaneseTokenizer"}}, "BertJapaneseTokenizer"),
         ("distilbert", {"tokenizer_config": {"do_basic_tokenize": False}}, "do_basic_tokenize"),
@@ -79,7 +81,8 @@ def test_what_is_not_supported_is_refused_by_name_before_the_weights_are_needed(
 
 
 @pytest.mark.parametrize(
-    ("toy", "expected"), [("mpnet", "< s > login < / s >"), ("xlm-roberta", "▁ < s > ▁login < / s >")]
+    ("toy", "expected"),
+    [("mpnet", "< s > login < / s >"), ("xlm-roberta", "▁ < s > ▁login < / s >"), ("roberta", "< s > Ġlogin < / s >")],
 )
 def test_a_text_that_spells_a_special_token_stays_text(toys, toy, expected):
     assert pieces(read_tokenizer(toys[toy]), "<s> login</s>") == expected

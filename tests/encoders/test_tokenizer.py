@@ -8,11 +8,13 @@ import sys
 import pytest
 
 from core_tf.encoders.sources.hugging_face_tokenizer import read_tokenizer
+from core_tf.encoders.tokenizers.coverage import Coverage
 from core_tf.encoders.tokenizers.kinds import WordRules, count_words, load_tokenizer, wordpiece
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.tokenizers.vocabulary import Vocabulary
 from core_tf.errors import UserError
 from experiments.encoders import awkward
+from tests.encoders.toys import BYTE_PIECES
 from tests.support import ROOT
 
 # From Hugging Face's tokenizer for the uncased vocabulary.
@@ -54,9 +56,9 @@ def test_counts_the_texts_that_it_cuts(tokenizer):
     assert cut == 2
 
 
-@pytest.fixture(scope="module", params=["wordpiece", "unigram"])
+@pytest.fixture(scope="module", params=["wordpiece", "xlm-roberta", "modernbert"])
 def either(request, tokenizer, toys):
-    return tokenizer if request.param == "wordpiece" else read_tokenizer(toys["xlm-roberta"])
+    return tokenizer if request.param == "wordpiece" else read_tokenizer(toys[request.param])
 
 
 def test_words_hold_the_pieces_of_the_whole_text_in_order(either):
@@ -84,6 +86,17 @@ def test_an_exports_file_gives_the_same_ids(either, tmp_path):
     exported = Tokenizer.from_file(tmp_path / "tokenizer.json", either.vocabulary.unk_id)
     assert ids(exported, awkward.TEXTS) == ids(either, awkward.TEXTS)
     assert exported.vocabulary.unk_id == either.vocabulary.unk_id
+
+
+def test_a_byte_level_bpe_gives_word_by_word_the_ids_of_the_whole_text(toys):
+    tokenizer, chance = read_tokenizer(toys["modernbert"]), random.Random(0)
+    alphabet = ["login", "für", "'s", "[unused0]", "[SEP]", *"a1.世\u0301\x1f", *"    \n\t\xa0\x85"]
+    texts = [*awkward.TEXTS, *("".join(chance.choices(alphabet, k=chance.randrange(20))) for _ in range(300))]
+    rows = [row.tolist() for row in tokenizer.encode(texts, keep=999)[0]]
+    assert rows == [tokenizer.backend.encode(text).ids for text in texts]
+    added = {tokenizer.vocabulary.tokens[index] for row in rows for index in row} - set(BYTE_PIECES)
+    assert added == {"   "}  # No text spells a special or an unused token.
+    assert Coverage(tokenizer, whole_words=False).unreadable(["für login", "ฉันเข้าสู่ระบบ"]) == ["ฉันเข้าสู่ระบบ"]
 
 
 def test_a_damaged_file_is_named(toys, tmp_path):

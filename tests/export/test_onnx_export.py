@@ -31,7 +31,9 @@ NETWORKS = [
     ("mpnet", {"model": "core", "max_length": 150}),
     ("mpnet", {"model": "leam_bert"}),
     ("xlm-roberta", {"model": "core_peak", "freeze_word_table": True}),
-    ("xlm-roberta", {"model": "bert_peak", "label_words": True}),
+    ("xlm-roberta", {"model": "bert_peak", "label_words": True, "text_prefix": "login:"}),
+    ("modernbert", {"model": "core", "attention": "conv2d", "max_length": 150, "text_prefix": "q:"}),
+    ("modernbert", {"model": "bert", "max_length": 160}),
 ]
 
 

@@ -60,6 +60,11 @@ def label_text_rows(words: Mapping[str, LabelText], labels: LabelSet = LabelSet(
     return [Example(label, text, labels.structure.with_ancestors([label]), unjudged=absent) for label, text in texts]
 
 
+def as_within_a_text(names: Sequence[str]) -> list[str]:
+    """Puts a space before each name, since a byte-level BPE has other pieces for a text's first word."""
+    return [name and f" {name}" for name in names]
+
+
 def known_codes(dataset: str) -> dict[str, str]:
     """Reads the label codes of `aapd` or `rcv1`, and what each means."""
     _, *lines = Path(__file__).with_name(f"{dataset}_labels.tsv").read_text().splitlines()

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from core_tf.encoders.architectures import Architecture
-from core_tf.errors import UserError
+from core_tf.encoders.architectures import Architecture, check_supported
 from core_tf.nn.config import BertConfig
 
 _APPROXIMATE_GELU = {"gelu": False, "gelu_new": True, "gelu_pytorch_tanh": True}
@@ -15,12 +14,7 @@ PARTS = ("embeddings.", "encoder.", "pooler.")
 
 
 def read_config(values: Mapping[str, Any]) -> BertConfig:
-    for key, supported in _SUPPORTED.items():
-        if values.get(key, supported[0]) not in supported:
-            raise UserError(
-                f"The encoder has {key} {values[key]!r}, which is not supported. "
-                f"Give one with {' or '.join(map(repr, supported))}."
-            )
+    check_supported(values, _SUPPORTED)
     return BertConfig(
         vocab_size=values["vocab_size"],
         hidden_size=values["hidden_size"],

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
-from core_tf.encoders.sources.hugging_face import EXAMPLES, read_architecture, required
-from core_tf.encoders.tokenizers.kinds import LONGEST_WORD, WordRules, unigram, wordpiece
+from core_tf.encoders.sources.hugging_face import EXAMPLES, read_architecture, read_optional, required
+from core_tf.encoders.tokenizers.kinds import LONGEST_WORD, WordRules, byte_level, unigram, wordpiece
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.tokenizers.vocabulary import SpecialTokens, Vocabulary, read_tokens
 from core_tf.errors import UserError
@@ -17,7 +18,9 @@ from core_tf.files import read_json
 
 # The classes that take `tokenizer.json` as it is. For the others, `tokenizer_config.json` overrules it.
 _GENERIC_CLASSES = ("PreTrainedTokenizer", "TokenizersBackend")
-_NAMED_CLASSES = ("BertTokenizer", "DistilBertTokenizer", "ElectraTokenizer", "MPNetTokenizer", "XLMRobertaTokenizer")
+_NAMED_CLASSES = tuple(
+    f"{name}Tokenizer" for name in ("Bert", "DistilBert", "Electra", "MPNet", "Roberta", "XLMRoberta")
+)
 _WORD_RULES = {  # From the names in `tokenizer_config.json` to those in `tokenizer.json`.
     "do_lower_case": "lowercase",
     "strip_accents": "strip_accents",
@@ -35,13 +38,16 @@ def read_tokenizer(folder: Path) -> Tokenizer:
 
 
 def _read_tokenizer(folder: Path) -> Tokenizer:
-    pipeline, settings = (_read_optional(folder / name) for name in ("tokenizer.json", "tokenizer_config.json"))
+    pipeline, settings = (read_optional(folder / name) for name in ("tokenizer.json", "tokenizer_config.json"))
     model = pipeline.get("model", {})
-    if "merges" in model:
-        _refuse("is a byte-level BPE" if "ByteLevel" in _types(pipeline.get("pre_tokenizer")) else "is a BPE")
     special = _special_tokens(folder, settings)
     settings["tokenizer_class"] = (settings.get("tokenizer_class") or _named_in_config(folder)).removesuffix("Fast")
     _expect(settings, "tokenizer_class", *_GENERIC_CLASSES, *_NAMED_CLASSES)
+    if "merges" in model:
+        _check_byte_level(pipeline)
+        if settings["tokenizer_class"] not in _GENERIC_CLASSES and "add_prefix_space" in settings:
+            pipeline["pre_tokenizer"]["add_prefix_space"] = settings["add_prefix_space"]
+        return byte_level(pipeline, special)
     _check_added_tokens(folder, pipeline, settings, special)
     if isinstance(model.get("vocab"), list):
         _check_unigram(pipeline)
@@ -52,7 +58,7 @@ def _read_tokenizer(folder: Path) -> Tokenizer:
 
 
 def _special_tokens(folder: Path, settings: dict[str, Any]) -> SpecialTokens:
-    named = {**_read_optional(folder / "special_tokens_map.json"), **settings}
+    named = {**read_optional(folder / "special_tokens_map.json"), **settings}
     defaults = dataclasses.asdict(read_architecture(folder).special_tokens)
     return SpecialTokens(**{role: _content(named.get(f"{role}_token") or token) for role, token in defaults.items()})
 
@@ -67,7 +73,7 @@ def _check_added_tokens(
     """Refuses words that were added to the vocabulary. Special tokens do no harm: no text is searched for them."""
     listed = [*pipeline.get("added_tokens", []), *settings.get("added_tokens_decoder", {}).values()]
     harmless = {*dataclasses.astuple(special), *(token["content"] for token in listed if token.get("special"))}
-    added = {*map(_content, listed), *_read_optional(folder / "added_tokens.json")} - harmless
+    added = {*map(_content, listed), *read_optional(folder / "added_tokens.json")} - harmless
     if added:
         _refuse(f"has added tokens, such as {min(added)!r}")
 
@@ -105,6 +111,20 @@ def _check_wordpiece(pipeline: dict[str, Any], settings: dict[str, Any]) -> None
     _expect(model, "max_input_chars_per_word", LONGEST_WORD)
 
 
+def _check_byte_level(pipeline: dict[str, Any]) -> None:
+    """Accepts GPT-2's way of finding words, with which no piece spans the start of a word."""
+    if _types(pipeline.get("pre_tokenizer")) != ["ByteLevel"] or pipeline["pre_tokenizer"]["type"] != "ByteLevel":
+        _refuse("is a BPE, but not of bytes")
+    _expect(pipeline["pre_tokenizer"], "use_regex", True)
+    _expect({"normalizer": _types(pipeline.get("normalizer"))}, "normalizer", [], ["NFC"])
+    _expect(pipeline["model"], "dropout", None, 0)
+    _expect(pipeline["model"], "ignore_merges", False)
+    for token in pipeline.get("added_tokens", []):
+        takes_spaces = token.get("lstrip") or token.get("rstrip") or re.search(r"\S ", token["content"])
+        if takes_spaces and not token.get("special"):
+            _refuse(f"has an added token that spans words, {token['content']!r}")
+
+
 def _check_unigram(pipeline: dict[str, Any]) -> None:
     """Accepts what Transformers makes of a SentencePiece model with the usual settings, old releases and new."""
     normalizers, pre_tokenizers = _steps(pipeline.get("normalizer")), _steps(pipeline.get("pre_tokenizer"))
@@ -136,10 +156,6 @@ def _content(token: str | dict[str, Any]) -> str:
     return token if isinstance(token, str) else token["content"]
 
 
-def _read_optional(path: Path) -> dict[str, Any]:
-    return read_json(path) if path.exists() else {}
-
-
 def _expect(values: Mapping[Any, Any], key: str, *supported: object) -> None:
     """Refuses the tokenizer if it sets `key` to a value that is not among those `supported`."""
     if key in values and values[key] not in supported:
@@ -148,6 +164,6 @@ def _expect(values: Mapping[Any, Any], key: str, *supported: object) -> None:
 
 def _refuse(cause: str) -> NoReturn:
     raise UserError(
-        f"The encoder's tokenizer {cause}, which is not supported. Give an encoder with BERT's WordPiece or XLM-R's "
-        f"SentencePiece, {EXAMPLES}."
+        f"The encoder's tokenizer {cause}, which is not supported. Give an encoder with BERT's WordPiece, XLM-R's "
+        f"SentencePiece or RoBERTa's byte-level BPE, {EXAMPLES}."
     )

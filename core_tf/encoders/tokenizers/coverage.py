@@ -65,7 +65,7 @@ class Coverage:
 
     def _letters_read(self, token_id: int) -> int:
         vocabulary = self._tokenizer.vocabulary
-        piece = vocabulary.tokens[token_id].lstrip("#▁")
+        piece = vocabulary.spellings[token_id].lstrip("#▁")
         if token_id == vocabulary.unk_id or (len(piece) == 1 and not self._reads_alone(piece)):
             return 0
         return _letters(piece)
@@ -76,7 +76,7 @@ class Coverage:
 
     @cached_property
     def _knows_east_asian(self) -> bool:
-        tokens = self._tokenizer.vocabulary.tokens
+        tokens = self._tokenizer.vocabulary.spellings
         return sum(_is_east_asian(token[0]) for token in tokens if token) >= _EAST_ASIAN_TOKENS
 
 

@@ -1,4 +1,4 @@
-"""The two kinds of tokenizer, BERT's WordPiece and XLM-R's unigram model, and what a run folder keeps of each."""
+"""The kinds of tokenizer (WordPiece, a unigram model, a byte-level BPE), and what a run folder keeps of each."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any
 
 from core_tf.encoders.saved import TOKENIZER_FILE, VOCABULARY_FILE
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer, readable_part
-from core_tf.encoders.tokenizers.vocabulary import SpecialTokens, Vocabulary, read_tokens
+from core_tf.encoders.tokenizers.vocabulary import UNUSED, SpecialTokens, Vocabulary, read_tokens
 from core_tf.errors import UserError
 
 LONGEST_WORD = 100  # In characters. To WordPiece, a longer word is unknown.
@@ -89,13 +89,33 @@ def unigram(content: bytes, special: SpecialTokens) -> Tokenizer:
     return Tokenizer.from_pipeline(pipeline, vocabulary, description, {TOKENIZER_FILE: content})
 
 
+def byte_level(source: dict[str, Any], special: SpecialTokens) -> Tokenizer:
+    """Makes a tokenizer that merges a word's bytes, with the space before it. `source` is a `tokenizer.json`."""
+    added = source.get("added_tokens", [])
+    # No merge leads to a token that is only in the vocabulary, so a text that spells one stays ordinary text.
+    ids = {**source["model"]["vocab"], **{token["content"]: token["id"] for token in added}}
+    searched = [token for token in added if not (token["special"] or UNUSED.fullmatch(token["content"]))]
+    pipeline = {
+        "version": "1.0",
+        "added_tokens": searched,
+        **{step: source.get(step) for step in ("normalizer", "pre_tokenizer", "decoder")},
+        "model": {**source["model"], "type": "BPE", "vocab": ids},
+    }
+    description = {"kind": "byte_level", "special_tokens": dataclasses.asdict(special)}
+    files = {TOKENIZER_FILE: json.dumps(pipeline, ensure_ascii=False).encode()}
+    return Tokenizer.from_pipeline(pipeline, Vocabulary.of(ids, special, is_of_bytes=True), description, files)
+
+
 def load_tokenizer(folder: Path, description: dict[str, Any]) -> Tokenizer:
     """Rebuilds a tokenizer from its `description` and the file that it saved."""
     special = SpecialTokens(**description["special_tokens"])
     if description["kind"] == "wordpiece":
         return wordpiece(Vocabulary(read_tokens(folder / VOCABULARY_FILE), special), WordRules(**description["rules"]))
     try:
-        return unigram((folder / TOKENIZER_FILE).read_bytes(), special)
+        content = (folder / TOKENIZER_FILE).read_bytes()
+        return (
+            unigram(content, special) if description["kind"] == "unigram" else byte_level(json.loads(content), special)
+        )
     except (LookupError, TypeError, ValueError) as error:
         raise UserError(f"{folder / TOKENIZER_FILE} is damaged ({error}). Restore it from a good copy.") from error
 

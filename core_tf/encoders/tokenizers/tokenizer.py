@@ -20,6 +20,7 @@ from core_tf.encoders.tokenizers.vocabulary import SpecialTokens, Vocabulary
 from core_tf.files import written_whole
 
 _REMEMBERED_WORDS = 100_000
+_BEFORE_SPACES = re.compile(r"(?<=\S)(?= )")
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 
 
@@ -35,7 +36,7 @@ class WordPieces(NamedTuple):
 class Tokenizer:
     """Turns texts into ids. It adds no special token, and a text that spells one stays ordinary text.
 
-    No piece spans a space, so the library is given what lies between spaces, and a word that recurs is cut only once.
+    No piece spans two words, so the library is given one word at a time, and a word that recurs is cut only once.
     That is faster than its batches, and starts no threads, which a process that forks would lose.
     """
 
@@ -56,9 +57,9 @@ class Tokenizer:
         """Reads an ONNX export's `tokenizer.json`."""
         definition = path.read_text(encoding="utf-8")
         backend = _backend(json.loads(definition))
-        by_id = {index: token for token, index in backend.get_vocab().items()}
-        tokens = tuple(by_id.get(index, "") for index in range(max(by_id) + 1))  # A repeated token leaves a gap.
-        return cls(Vocabulary(tokens, SpecialTokens(unk=tokens[unknown_id])), definition, backend)
+        special = SpecialTokens(unk=backend.id_to_token(unknown_id) or "")
+        is_of_bytes = isinstance(backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel)
+        return cls(Vocabulary.of(backend.get_vocab(), special, is_of_bytes), definition, backend)
 
     def encode(self, texts: Sequence[str], keep: int) -> tuple[list[np.ndarray], int]:
         """The first `keep` ids of each text, and the number of texts that had more."""
@@ -69,7 +70,7 @@ class Tokenizer:
 
         rows, cut = [], 0
         for text in texts:
-            words = readable_part(text).split(" ")
+            words = self._parts(readable_part(text))
             ids = np.frombuffer(b"".join(map(packed_ids, words[: keep + 1])), np.int32)
             if len(ids) <= keep < len(words) - 1:  # Some of those words gave no piece, so the rest may count.
                 ids = np.frombuffer(b"".join(map(packed_ids, words)), np.int32)
@@ -86,7 +87,9 @@ class Tokenizer:
         for token, index, start, end in self._pieces(text):
             if len(ids) > keep and start > spans[-1][1]:  # A word that is cut is shown whole.
                 break
-            if spans and _is_same_word(text, spans[-1][1], start, token):
+            if spans and start == end:  # In a byte-level BPE, spaces can be a piece of their own.
+                pass
+            elif spans and _is_same_word(text, spans[-1][1], start, token):
                 spans[-1] = spans[-1][0], max(end, spans[-1][1])
             else:
                 spans.append((start, end))
@@ -95,15 +98,23 @@ class Tokenizer:
         word_of_piece = np.array(owners[:keep], np.int64)
         return WordPieces(np.array(ids[:keep], np.int32), word_of_piece, spans[: word_of_piece.max(initial=-1) + 1])
 
+    def _parts(self, text: str) -> list[str]:
+        """Cuts a text at its spaces. For a byte-level BPE, each part keeps the spaces before it."""
+        return _BEFORE_SPACES.split(text) if self.vocabulary.is_of_bytes else text.split(" ")
+
     def _pieces(self, text: str) -> Iterator[tuple[str, int, int, int]]:
         """Yields each piece's token and id, and its start and end in `text`."""
-        for part in re.finditer("[^ ]+", text):
-            encoding = self.backend.encode(part[0])
-            next_starts = [*(start for start, _ in encoding.offsets[1:]), len(part[0])]
+        offset = 0
+        for part in self._parts(text):
+            encoding, offset = self.backend.encode(part), text.index(part, offset)
+            next_starts = [*(start for start, _ in encoding.offsets[1:]), len(part)]
             for token, index, (start, end), limit in zip(encoding.tokens, encoding.ids, encoding.offsets, next_starts):
-                while end < limit and not part[0][end].isspace():  # An accent that was dropped or joined has no piece.
+                while end < limit and not part[end].isspace():  # An accent that was dropped or joined has no piece.
                     end += 1
-                yield token, index, part.start() + start, part.start() + end
+                if self.vocabulary.is_of_bytes:
+                    start = end - len(part[start:end].lstrip())
+                yield token, index, offset + start, offset + end
+            offset += len(part)
 
     def pipeline(self) -> dict[str, Any]:
         """The steps that make the ids, as a `tokenizer.json` lists them."""

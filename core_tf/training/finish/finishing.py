@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from core_tf.data.examples import Example
 from core_tf.data.labels.targets import Targets
-from core_tf.data.labels.texts import label_text_rows
+from core_tf.data.labels.texts import as_within_a_text, label_text_rows
 from core_tf.errors import UserError
 from core_tf.evaluation.calibration import fit_calibration
 from core_tf.evaluation.pairs import Pairs
@@ -150,7 +150,7 @@ def _with_sources(
     log.info("Fitting a linear model on the words of all %d rows, and matching the labels' names.", len(holdout.train))
     texts, val = (_token_ids(scorer, [row.text for row in rows]) for rows in (holdout.train, holdout.val))
     terms = Terms.of(scorer.tokenizer.vocabulary, scorer.vocabulary_size, sum(map(len, texts)))
-    names = _token_ids(scorer, shortlist.names_to_match(labels))
+    names = _token_ids(scorer, as_within_a_text(shortlist.names_to_match(labels)))
     sources = shortlist.fit_sources(terms, texts, Targets.of(holdout.train, labels.names), names)
 
     log.info("Combining them with the encoder, on the %d validation rows.", len(val))

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from scipy.stats import rankdata
 
 from core_tf.compute.devices import Compute
-from core_tf.data.labels.texts import LabelText
+from core_tf.data.labels.texts import LabelText, as_within_a_text
 from core_tf.inference.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, micro_batches
 from core_tf.models.bert_peak import BertPeak
 from core_tf.models.bert_shortlist import BertShortlist
@@ -75,7 +75,7 @@ class LabelStart:
 
     def _pieces(self, texts: Sequence[str]) -> list[np.ndarray]:
         network = self._network
-        ids, _ = network.tokenizer.encode(texts, keep=network.encoded_tokens)
+        ids, _ = network.tokenizer.encode(as_within_a_text(texts), keep=network.encoded_tokens)
         return [row[row != network.encoder.vocabulary.unk_id] for row in ids]
 
     def _encode(self, output: str, ids: Sequence[np.ndarray], width: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""XLM-R (Conneau et al., 2020): BERT's network with one segment. Its positions start after the padding's id."""
+"""RoBERTa (Liu et al., 2019) and XLM-R: BERT's network with one segment. Positions start after the padding's id."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""An encoder as ONNX nodes. They name the fused kernels outright, so no optimiser has to recognise a pattern."""
+"""BERT's blocks as ONNX nodes. They name the fused kernels outright, so no optimiser has to recognise a pattern."""
 
 from __future__ import annotations
 
@@ -9,15 +9,17 @@ from core_tf.encoders.loading import with_fast_blocks
 from core_tf.encoders.weights import ADDED_ROWS, WORD_TABLE
 from core_tf.export.onnx_builder import Graph
 from core_tf.nn.attention_bias import FARTHEST, offset_buckets
+from core_tf.nn.config import BertConfig
 
 _ATTENTION_INPUTS = ("query", "key", "value")
 
 
-class OnnxEncoder:
+class OnnxBert:
     """Adds to `graph` what `encoder.layer` computes. Inside, states are `[batch × length, hidden]`."""
 
     def __init__(self, encoder: Encoder, graph: Graph) -> None:
         encoder = with_fast_blocks(encoder)
+        assert isinstance(encoder.config, BertConfig)
         self._graph, self._config = graph, encoder.config
         self._weights = {name: value.numpy() for name, value in {**encoder.weights, **encoder.frozen_weights}.items()}
 
