@@ -13,7 +13,6 @@ import numpy as np
 import tensorflow as tf
 
 from core_tf.encoders import saved, weights
-from core_tf.encoders.options import Conventions
 from core_tf.encoders.tokenizers.coverage import Coverage
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.tokenizers.vocabulary import Vocabulary
@@ -40,7 +39,7 @@ class Encoder:
     hub_folder: Path | None = None  # Set when `layer` runs a Hub SavedModel's own graph.
     has_pooler: bool = True
     model_type: str = "bert"  # Names its `Architecture`.
-    conventions: Conventions = Conventions()
+    prompt: str = ""  # What its makers put before a text.
     label_ids: list[int] = field(default_factory=list, init=False)  # See `reserve_label_tokens`.
 
     @property
@@ -116,7 +115,7 @@ class Encoder:
             "hub_graph": self.hub_folder is not None,
             "has_pooler": self.has_pooler,
             "model_type": self.model_type,
-            "conventions": dataclasses.asdict(self.conventions),
+            "prompt": self.prompt,
         }
 
     def save(self, folder: Path) -> None:

@@ -16,7 +16,7 @@ import tensorflow as tf
 from core_tf.encoders import saved
 from core_tf.encoders.architectures import architecture_of
 from core_tf.encoders.encoder import INPUT_NAMES, Encoder, symbolic_inputs
-from core_tf.encoders.options import Conventions, EncoderOptions
+from core_tf.encoders.options import EncoderOptions
 from core_tf.encoders.sources import download, hugging_face
 from core_tf.encoders.sources.hugging_face_tokenizer import read_tokenizer
 from core_tf.encoders.tokenizers.kinds import load_tokenizer
@@ -54,8 +54,8 @@ def load_saved_encoder(folder: Path, description: dict[str, Any], options: Encod
     tokenizer = load_tokenizer(folder, description["tokenizer"])
     if isinstance(config, BertConfig) and not config.num_layers:
         return build_word_encoder(config, tokenizer)
-    conventions = Conventions(**description.get("conventions", {}))
-    return _build(config, tokenizer, options, description["has_pooler"], model_type, conventions)
+    facts = {name: description[name] for name in ("has_pooler", "prompt") if name in description}
+    return dataclasses.replace(_build(config, tokenizer, options, model_type), **facts)
 
 
 def with_fast_blocks(encoder: Encoder) -> Encoder:
@@ -65,21 +65,14 @@ def with_fast_blocks(encoder: Encoder) -> Encoder:
     return _in_fast_encoder(encoder, EncoderOptions(encoder=str(encoder.hub_folder)), nullcontext)
 
 
-def _build(
-    config: EncoderConfig,
-    tokenizer: Tokenizer,
-    options: EncoderOptions,
-    has_pooler: bool = True,
-    model_type: str = "bert",
-    conventions: Conventions = Encoder.conventions,
-) -> Encoder:
+def _build(config: EncoderConfig, tokenizer: Tokenizer, options: EncoderOptions, model_type: str = "bert") -> Encoder:
     """An encoder of that shape, whose weights are all zero."""
     rates = {"hidden_dropout": options.encoder_dropout, "attention_dropout": options.attention_dropout}
     changes: dict[str, Any] = {name: rate for name, rate in rates.items() if rate is not None}
     config = dataclasses.replace(config, **changes)
     layer = architecture_of(model_type).build_layer(config, options.freeze_word_table)
     layer(symbolic_inputs())
-    return Encoder(layer, tokenizer, config, has_pooler=has_pooler, model_type=model_type, conventions=conventions)
+    return Encoder(layer, tokenizer, config, model_type=model_type)
 
 
 def _load_hub(handle: str) -> Encoder:
@@ -99,12 +92,11 @@ def _load_hugging_face(name: str, options: EncoderOptions, building: Scope) -> E
         )
     values: Any = hugging_face.Weights(download.hugging_face_folder(name))
     with building():
-        model_type, conventions = hugging_face.read_model_type(folder), hugging_face.read_conventions(folder)
-        encoder = _build(config, tokenizer, options, True, model_type, conventions)
+        encoder = _build(config, tokenizer, options, hugging_face.read_model_type(folder))
     # Only `--model=bert` reads a pooler, so it may be missing.
     lacking = {own: w.numpy() for own, w in encoder.weights.items() if "pooler" in own and own not in set(values)}
     load_weights(encoder.layer, ChainMap(lacking, values), name)
-    return dataclasses.replace(encoder, has_pooler=not lacking)
+    return dataclasses.replace(encoder, has_pooler=not lacking, prompt=hugging_face.read_prompt(folder))
 
 
 def _in_fast_encoder(original: Encoder, options: EncoderOptions, building: Scope) -> Encoder:

@@ -9,14 +9,6 @@ from core_tf.options import Options, option
 
 
 @dataclass(frozen=True)
-class Conventions:
-    """How an encoder's makers say that it is to be used."""
-
-    pools_first: bool = False  # A text's vector is its first token's state, and not the mean of the states.
-    prompt: str = ""
-
-
-@dataclass(frozen=True)
 class EncoderOptions(Options):
     """Encoder"""
 

@@ -13,7 +13,6 @@ from core_tf.nn.backend import keras
 _SHARPNESS = 8.0  # With `--label_words`, a token's logit starts as this times its cosine with the label's words.
 # A label's scale sets how fast its column of W learns: one that starts from words should keep more of its start.
 _SCALE_FROM_WORDS, _SCALE_FROM_NOTHING = 4.0, 12.0
-_LEAST_COSINE = 0.23  # What earns a label when there are no rows to learn from; chosen on three validation sets.
 
 
 class BertPeak(Head):
@@ -58,9 +57,9 @@ class BertPeak(Head):
         self.scales.assign(scales)
 
     def start_for_words_alone(self) -> None:
-        """Readies a head that will not train: a text that is just near enough to a label's words scores 0.5."""
+        """Readies a head that will not train, so that a logit is only the nearness of a text to the label's words."""
         self.classifier.kernel.assign(tf.zeros_like(self.classifier.kernel))
-        self.output_bias.assign(np.full(self.label_count, -_SHARPNESS * _LEAST_COSINE, np.float32))
+        self.output_bias.assign(tf.zeros_like(self.output_bias))
 
 
 HEAD = BertPeak

@@ -120,7 +120,7 @@ class Network:
 
 
 def _prefix_ids(encoder: Encoder, options: ModelOptions) -> list[int]:
-    prefix = encoder.conventions.prompt if options.text_prefix is None else options.text_prefix
+    prefix = encoder.prompt if options.text_prefix is None else options.text_prefix
     return encoder.tokenizer.encode([prefix.strip()], keep=options.max_length)[0][0].tolist()
 
 

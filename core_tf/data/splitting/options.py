@@ -25,6 +25,7 @@ class PrepareOptions(Options):
     min_label_count: int = option(1, "Drop labels that are on fewer rows.", at_least=1)
     label_map: Path | None = option(None, "A JSON object from old label names to new; null drops a label.")
     untagged: str = option("keep", "What to do with rows that have no label.", choices=("keep", "skip"))
+    untagged_data: Path | None = option(None, "Without --train: some of your texts, from which the rule is set.")
     unjudged: str | None = option(
         None,
         "by_file: a label that one of the files never uses is unjudged on its rows, not a no.",

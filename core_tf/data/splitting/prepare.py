@@ -17,7 +17,7 @@ from core_tf.data.labels.label_set import LabelSet, check_unjudged_pairs, count_
 from core_tf.data.labels.texts import label_words
 from core_tf.data.reading.options import ReadOptions, Schema
 from core_tf.data.reading.plausibility import show_row
-from core_tf.data.reading.reader import read_examples
+from core_tf.data.reading.reader import read_examples, stream_texts
 from core_tf.data.reading.training_files import read_training_files
 from core_tf.data.splitting.options import PrepareOptions
 from core_tf.data.splitting.splits import text_key
@@ -25,6 +25,7 @@ from core_tf.errors import UserError
 from core_tf.files import read_json
 
 log = logging.getLogger(__name__)
+_LEAST_UNTAGGED = 30
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Dataset:
     val: Sequence[Example] = ()  # The rows of `--val`.
     labels: LabelSet = LabelSet()  # Counted on all of `rows`, to which its map and its structure are applied already.
     reading: Schema = Schema()  # For reading later files in the same way.
+    untagged: Sequence[str] = ()  # The texts of `--untagged_data`.
 
 
 def prepare_files(
@@ -52,7 +54,13 @@ def prepare_files(
         train, reading, options.split_column, by_file=by_file, declared=known, label_map=label_map
     )
     val_rows = read_examples(val, reading, remembered=schema) if val else None
-    return prepare(examples, val_rows, options, schema, earlier, declared)
+    data = prepare(examples, val_rows, options, schema, earlier, declared)
+    if not options.untagged_data:
+        return data
+    untagged = [row.text for row in stream_texts(options.untagged_data, reading, schema) if row.text]
+    if len(untagged) < _LEAST_UNTAGGED:
+        raise UserError(f"--untagged_data has {len(untagged)} texts. Give {_LEAST_UNTAGGED} or more, or leave it out.")
+    return dataclasses.replace(data, untagged=untagged)
 
 
 def prepare(
@@ -67,6 +75,8 @@ def prepare(
 
     `earlier` holds the labels of `--init_from`. `declared` is what `--labels` says, if that was read already.
     """
+    if train and options.untagged_data:
+        raise UserError("--untagged_data only serves a model that is made from names alone. Leave out it or --train.")
     if shown := next((example for example in train if example.labels), None):
         log.info("A row as understood: %s", show_row(shown))
     if empty := sum(not example.text for example in train):

@@ -11,15 +11,14 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from core_tf.encoders.architectures import MODEL_TYPES, Architecture, architecture_of
-from core_tf.encoders.options import Conventions
 from core_tf.errors import UserError
 from core_tf.files import read_json
 from core_tf.nn.config import EncoderConfig
 
 WEIGHTS_FILE, _INDEX_FILE = "model.safetensors", "model.safetensors.index.json"  # The index lists shards.
-_CONVENTION_FILES = ("1_Pooling/config.json", "config_sentence_transformers.json")
+_PROMPTS_FILE = "config_sentence_transformers.json"
 # A cache that lacks these still serves offline.
-OPTIONAL_FILES = ("special_tokens_map.json", "added_tokens.json", *_CONVENTION_FILES)
+OPTIONAL_FILES = ("special_tokens_map.json", "added_tokens.json", _PROMPTS_FILE)
 DESCRIBING_FILES = ("config.json", "vocab.txt", "tokenizer.json", "tokenizer_config.json", *OPTIONAL_FILES)
 ALL_FILES = (*DESCRIBING_FILES, WEIGHTS_FILE, _INDEX_FILE, "model-*-of-*.safetensors")
 EXAMPLES = "such as google-bert/bert-base-uncased or sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -56,12 +55,10 @@ def read_architecture(folder: Path) -> Architecture:
     return architecture_of(read_model_type(folder))
 
 
-def read_conventions(folder: Path) -> Conventions:
-    """Reads how a sentence encoder wants to be used, from the files of Sentence Transformers."""
-    pooling, settings = (read_optional(folder / name) for name in _CONVENTION_FILES)
-    prompts = settings.get("prompts") or {}
-    pools_first = bool(pooling.get("pooling_mode_cls_token")) or pooling.get("pooling_mode") == "cls"
-    return Conventions(pools_first, prompts.get(settings.get("default_prompt_name") or "classification", ""))
+def read_prompt(folder: Path) -> str:
+    """Reads what a sentence encoder wants before a text, if its settings for Sentence Transformers name that."""
+    settings = read_optional(folder / _PROMPTS_FILE)
+    return (settings.get("prompts") or {}).get(settings.get("default_prompt_name") or "classification", "")
 
 
 def read_optional(path: Path) -> dict[str, Any]:

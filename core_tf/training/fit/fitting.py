@@ -11,10 +11,11 @@ import numpy as np
 from core_tf.compute.devices import Compute
 from core_tf.data.labels.label_set import listed
 from core_tf.data.labels.targets import Targets
-from core_tf.data.labels.texts import LabelText, label_text_rows, label_words
+from core_tf.data.labels.texts import LabelText, as_within_a_text, label_text_rows, label_words
 from core_tf.errors import UserError
 from core_tf.evaluation.one_standard_error import DEFAULT_THRESHOLD
 from core_tf.evaluation.thresholds import fewest_labels
+from core_tf.inference.scorer import NetworkScorer
 from core_tf.models.bert_peak import BertPeak
 from core_tf.models.bert_shortlist import BertShortlist
 from core_tf.models.network import Network
@@ -23,6 +24,7 @@ from core_tf.training.fit.cross_validation import cross_validate, schedule_witho
 from core_tf.training.fit.feed import Tokenized, tokenize
 from core_tf.training.fit.label_start import LabelStart
 from core_tf.training.fit.loop import Loop
+from core_tf.training.fit.names_alone import MOST_TEXTS, least_logits
 from core_tf.training.fit.solving import solve
 from core_tf.training.fit.start import repeatable, start_network
 from core_tf.training.fit.trainer import Trainer
@@ -34,6 +36,7 @@ from core_tf.training.resolve.resume import has_ended_without_checkpoint
 from core_tf.training.resolve.schedule import Schedule
 
 log = logging.getLogger(__name__)
+_NEVER = 10.0  # The logit that a label without words would need.
 
 
 def fit(plan: Plan, holdout: Holdout, compute: Compute) -> float:
@@ -67,7 +70,7 @@ def fit(plan: Plan, holdout: Holdout, compute: Compute) -> float:
         del earlier  # Its open file would count as memory in use.
         if isinstance(holdout, HeldOut):
             return fitting.with_validation(holdout)
-        return fitting.on_all_rows() if holdout.train else fitting.from_words_alone()
+        return fitting.on_all_rows() if holdout.train else fitting.from_words_alone(plan.data.untagged)
 
 
 def _say_what_a_gpu_adds(seen: int, rows: int, compute: Compute) -> None:
@@ -128,13 +131,30 @@ class _Fitting:
         train = self._start_own_fit()
         return Loop(trainer, train, schedule_without_validation(train, options), estimate, self._selection).run()
 
-    def from_words_alone(self) -> float:
+    def from_words_alone(self, untagged: Sequence[str]) -> float:
         head = self._network.head
         assert isinstance(head, (BertPeak, BertShortlist))
         head.start_for_words_alone()
         self._start_own_fit()
+        if isinstance(head, BertPeak):  # A shortlist's scores are a softmax, which needs no such rule.
+            head.output_bias.assign(-self._least_logits(untagged))
         self._selection.offer(self._network.weights, Validation(epoch=0.0, min_labels=1))
         return 0.0
+
+    def _least_logits(self, untagged: Sequence[str]) -> np.ndarray:
+        network, scorer = self._network, NetworkScorer(self._network, self._compute)
+        spelled = [label for label, own in enumerate(self._words.values()) if any(own)]
+        words = [
+            (place, text) for place, label in enumerate(spelled) for text in self._words[network.labels[label]] if text
+        ]
+        owners, texts = zip(*words[:: len(words) // MOST_TEXTS + 1])
+        of_words, of_texts = (
+            scorer.logits(network.tokenizer.encode(own, keep=network.encoded_tokens)[0])[:, spelled]
+            for own in (as_within_a_text(texts), untagged[:: len(untagged) // MOST_TEXTS + 1])
+        )
+        least = np.full(len(network.labels), _NEVER, np.float32)
+        least[spelled] = least_logits(of_words, np.array(owners), of_texts)
+        return least
 
     def _start_own_fit(self) -> Tokenized:
         """Starts the labels of the model itself, and gives its rows. A resumed run takes the words that it noted."""
