@@ -98,9 +98,9 @@ class Compute:
         parts = self.strategy.experimental_distribute_values_from_function(lambda _: tf.constant([value], tf.int64))
         return self.strategy.gather(parts, axis=0).numpy().tolist()
 
-    def map(self, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    def map(self, function: Callable[[T], U], items: Iterable[T], one_at_a_time: bool = False) -> Iterator[U]:
         """Applies `function` to each item, in order, with up to `concurrent_batches` calls at a time."""
-        if self.concurrent_batches == 1:
+        if self.concurrent_batches == 1 or one_at_a_time:
             yield from map(function, items)
             return
         with ThreadPoolExecutor(self.concurrent_batches) as pool:

@@ -16,6 +16,8 @@ from core_tf.training.fit.optimizer import LayerwiseAdam
 
 _SCALAR = tf.TensorSpec([])
 
+_LONG_TEXT = 2048  # Tokens.
+
 
 class Sums(NamedTuple):
     """Each replica's loss and gradients, summed over some of a step's parts."""
@@ -58,8 +60,9 @@ class TrainStep:
             seed = tf.constant([self._options.seed, step << 24 | index], tf.int64)
             return self._differentiate_part(parts[index], seed, tf.constant(loss_scale))
 
-        total = None
-        for sums in self._compute.map(differentiate, range(len(parts))):
+        # One text of thousands of tokens takes gigabytes, and keeps all cores busy by itself.
+        total, is_long = None, parts[0].batch.text_ids.shape[1] > _LONG_TEXT
+        for sums in self._compute.map(differentiate, range(len(parts)), one_at_a_time=is_long):
             total = sums if total is None else self._add(total, sums)
             between()
         assert total is not None
