@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import resource
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -24,6 +22,7 @@ from core_tf.errors import UserError
 from core_tf.options import REQUIRED, Options, option
 from core_tf.recipes import RECIPES
 from experiments.markdown import markdown_table
+from experiments.verbs import ask_peer, records, timed_training, verb, write_rows
 
 
 @dataclass(frozen=True)
@@ -64,49 +63,31 @@ def run(values: Values) -> None:
 
 
 def _own(sample: Sequence[Example], labels: Sequence[str], options: FewRowsFlags, folder: Path) -> dict[str, float]:
-    rows, names, run_dir = folder / "rows.jsonl", folder / "labels.json", f"--run_dir={folder / 'run'}"
-    rows.write_text("\n".join(map(json.dumps, _records(sample))))
+    rows, names = write_rows(folder / "rows.jsonl", sample), folder / "labels.json"
     names.write_text(json.dumps(labels))
-    before = _children_seconds()
-    best = _verb("train", f"--recipe={options.trained_recipe}", f"--train={rows}", f"--labels={names}", run_dir)["best"]
-    seconds = _children_seconds() - before
-    scored = _verb("evaluate", run_dir, f"--data={options.data}")
+    run_dir, recipe = f"--run_dir={folder / 'run'}", f"--recipe={options.trained_recipe}"
+    estimate, minutes = timed_training(recipe, f"--train={rows}", f"--labels={names}", run_dir)
+    scored = verb("evaluate", run_dir, f"--data={options.data}")
     return {
         "Micro-F1": scored["micro_f1"],
         "Macro-F1": scored["macro_f1"],
-        "Estimate": best.get("blend", best)["val_micro_f1"],
-        "Processor minutes": seconds / 60,
+        "Estimate": estimate,
+        "Processor minutes": minutes,
     }
 
 
 def _peer(sample: Sequence[Example], labels: Sequence[str], options: FewRowsFlags, seconds: float) -> dict[str, float]:
     """Gives SetFit the same encoder, rows, names and processor time."""
-    assert options.val
+    assert options.val and options.peer_python
     task = {
         "encoder": flags.parse([f"--recipe={options.trained_recipe}"], train.RECIPE_OPTIONS)["encoder"],
         "labels": labels,
-        "train": _records([*sample, *label_text_rows(label_words(labels, {}))]),
-        "val": _records(read_examples(options.val)),
-        "test": _records(read_examples(options.data)),
+        "train": records([*sample, *label_text_rows(label_words(labels, {}))]),
+        "val": records(read_examples(options.val)),
+        "test": records(read_examples(options.data)),
         "seconds": seconds,
     }
-    command = [str(options.peer_python), str(Path(__file__).with_name("peer.py"))]
-    answer = subprocess.run(command, input=json.dumps(task), stdout=subprocess.PIPE, text=True, check=True).stdout
-    return json.loads(answer.splitlines()[-1])
-
-
-def _verb(*arguments: str) -> Values:
-    command = [sys.executable, "-m", "core_tf", *arguments]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-
-
-def _records(examples: Sequence[Example]) -> list[Values]:
-    return [{"text": example.text, "labels": example.labels} for example in examples]
-
-
-def _children_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+    return ask_peer(options.peer_python, Path(__file__).with_name("peer.py"), task)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Compares encoders on five small tasks, to find the most accurate settings."""

@@ -1,0 +1,97 @@
+"""The usual way: Transformers' `AutoModelForSequenceClassification` and `Trainer`, on one task and at one rate.
+
+It reads the task as JSON from standard input, and runs in the benchmark's environment. As core-tf does, it keeps the
+epoch and the rule that score best on validation, and uses bfloat16 where the processor has it. Its head starts from
+nothing, so it gets the labels' names as rows, a bias at each label's log odds, and twice core-tf's steps.
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+import math
+import sys
+import tempfile
+import time
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+_LEAST_STEPS, _BATCH_SIZE, _MAX_LENGTH = 1000, 16, 512
+_THRESHOLDS = np.linspace(0.05, 0.95, 37)
+Rule = tuple[float, bool]  # A threshold, and whether each text gets at least one label.
+
+
+def main() -> None:
+    task = json.load(sys.stdin)
+    labels = sorted({label for row in task["train"] for label in row["labels"]})
+    task["train"] += [{"text": label.replace("_", " "), "labels": [label]} for label in labels]
+    transformers.set_seed(0)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(task["encoder"])
+    train, val, test = (
+        [
+            {
+                **tokenizer(row["text"], truncation=True, max_length=_MAX_LENGTH),
+                "labels": [float(label in row["labels"]) for label in labels],
+            }
+            for row in task[split]
+        ]
+        for split in ("train", "val", "test")
+    )
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        task["encoder"], num_labels=len(labels), problem_type="multi_label_classification", dtype=torch.float32
+    )
+    output_layer = getattr(model.classifier, "out_proj", model.classifier)
+    output_layer.bias.data = torch.tensor([row["labels"] for row in train]).mean(dim=0).logit()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        arguments = transformers.TrainingArguments(
+            scratch,
+            learning_rate=task["rate"],
+            num_train_epochs=math.ceil(_LEAST_STEPS / math.ceil(len(train) / _BATCH_SIZE)),
+            per_device_train_batch_size=_BATCH_SIZE,
+            per_device_eval_batch_size=32,
+            warmup_steps=_LEAST_STEPS // 10,
+            weight_decay=0.01,
+            bf16=torch.cpu._is_avx512_bf16_supported(),
+            use_cpu=True,
+            eval_strategy="epoch",
+            save_strategy="best",
+            save_only_model=True,
+            save_total_limit=1,
+            load_best_model_at_end=True,
+            metric_for_best_model="micro_f1",
+            report_to="none",
+            disable_tqdm=True,
+        )
+        trainer = transformers.Trainer(
+            model,
+            arguments,
+            train_dataset=train,
+            eval_dataset=val,
+            processing_class=tokenizer,
+            compute_metrics=lambda output: {"micro_f1": _best_rule(output)[0]},
+        )
+        trainer.train()
+        on_val, rule = _best_rule(trainer.predict(val))
+        minutes, output = time.process_time() / 60, trainer.predict(test)
+    on_test = _micro_f1(output, rule, true_count=sum(len(row["labels"]) for row in task["test"]))
+    print(json.dumps({"val_micro_f1": on_val, "test_micro_f1": on_test, "processor_minutes": minutes}))
+
+
+def _best_rule(output: Any) -> tuple[float, Rule]:
+    rules = itertools.product(_THRESHOLDS, (False, True))
+    return max((_micro_f1(output, rule, output.label_ids.sum()), rule) for rule in rules)
+
+
+def _micro_f1(output: Any, rule: Rule, true_count: float) -> float:
+    logits, (threshold, at_least_one) = output.predictions, rule
+    given = logits >= math.log(threshold / (1 - threshold))
+    given[np.arange(len(logits)), logits.argmax(axis=1)] |= at_least_one
+    return float(2 * output.label_ids[given].sum() / (given.sum() + true_count))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""Runs each trial once, keeps its figures in a file, and finds the best rate from them."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import cpuinfo
+
+from core_tf.tagger import Tagger
+from experiments.accuracy.candidates import CANDIDATES, TASKS
+from experiments.verbs import ask_peer, records, timed_training, verb, write_rows
+
+INT8_TASK = "banking"
+
+
+class Trial(NamedTuple):
+    system: str  # "core-tf", or "transformers" for the peer.
+    candidate: str
+    task: str
+    rate: float | None
+
+
+@dataclass(frozen=True)
+class Figures:
+    val_micro_f1: float
+    test_micro_f1: float
+    processor_minutes: float
+    int8_test_micro_f1: float | None = None
+
+
+def best_rate(first: float, score: Callable[[float], float]) -> float:
+    """Doubles or halves the rate for as long as that raises the score. Both neighbours of the result score no more."""
+    rate = first
+    for factor in (2, 0.5):
+        while score(rate * factor) > score(rate):
+            rate *= factor
+        if rate != first:
+            break
+    return rate
+
+
+def read_records(path: Path) -> dict[Trial, Figures]:
+    rows = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
+    return {Trial(**row["trial"]): Figures(**row["figures"]) for row in rows}
+
+
+@dataclass(frozen=True)
+class Search:
+    data_dir: Path
+    work_dir: Path
+    records: Path
+    peer_python: Path | None
+
+    def figures(self, trial: Trial) -> Figures:
+        """Gives a trial's figures, and runs it first if the records lack them."""
+        if trial not in read_records(self.records):
+            figures = self._run_own(trial) if trial.system == "core-tf" else self._run_peer(trial)
+            processor = cpuinfo.get_cpu_info().get("brand_raw")
+            row = {"trial": trial._asdict(), "figures": dataclasses.asdict(figures), "processor": processor}
+            with self.records.open("a") as file:
+                print(json.dumps(row), file=file)
+        return read_records(self.records)[trial]
+
+    def _run_own(self, trial: Trial) -> Figures:
+        folder = self.work_dir / "-".join(map(str, trial[1:]))
+        shutil.rmtree(folder, ignore_errors=True)  # A resumed run would be timed only in part.
+        folder.mkdir(parents=True)
+        splits = TASKS[trial.task].splits(self.data_dir)
+        train, val, test = (write_rows(folder / f"{name}.jsonl", rows) for name, rows in splits.items())
+        run_dir, flags = f"--run_dir={folder / 'run'}", CANDIDATES[trial.candidate].flags(trial.rate)
+        on_val, minutes = timed_training(*flags, f"--train={train}", f"--val={val}", run_dir, "--nokeep_checkpoint")
+        figures = Figures(on_val, verb("evaluate", run_dir, f"--data={test}")["micro_f1_all_labels"], minutes)
+        if trial.task != INT8_TASK:
+            return figures
+        verb("export", run_dir, f"--export_dir={folder / 'int8'}", "--to=onnx", "--int8")
+        given = Tagger(folder / "int8").predict([row.text for row in splits["test"]])
+        truth = [row.labels for row in splits["test"]]
+        hits = sum(len(set(own) & set(true)) for own, true in zip(given, truth))
+        return dataclasses.replace(figures, int8_test_micro_f1=2 * hits / sum(map(len, [*given, *truth])))
+
+    def _run_peer(self, trial: Trial) -> Figures:
+        assert self.peer_python
+        splits = {name: records(rows) for name, rows in TASKS[trial.task].splits(self.data_dir).items()}
+        task = {"encoder": CANDIDATES[trial.candidate].encoder, "rate": trial.rate, **splits}
+        return Figures(**ask_peer(self.peer_python, Path(__file__).with_name("peer.py"), task))

@@ -1,0 +1,46 @@
+"""Runs core-tf's verbs as a user does, each in a process of its own."""
+
+from __future__ import annotations
+
+import json
+import resource
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from core_tf.data.examples import Example
+
+
+def verb(*arguments: str) -> dict[str, Any]:
+    """Runs a verb, and gives the JSON that it prints."""
+    command = [sys.executable, "-m", "core_tf", *arguments]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def timed_training(*arguments: str) -> tuple[float, float]:
+    """Runs `train`, and gives the model's micro-F1 on validation and the processor minutes, summed over the cores."""
+    before = _children_seconds()
+    best = verb("train", *arguments)["best"]
+    return best.get("blend", best).get("val_micro_f1"), (_children_seconds() - before) / 60
+
+
+def ask_peer(python: Path, script: Path, task: dict[str, Any]) -> dict[str, Any]:
+    """Hands a task to a script in another environment, and gives the JSON on the last line that it prints."""
+    result = subprocess.run([python, script], input=json.dumps(task), stdout=subprocess.PIPE, text=True, check=True)
+    return json.loads(result.stdout.splitlines()[-1])
+
+
+def records(examples: Sequence[Example]) -> list[dict[str, Any]]:
+    return [{"text": example.text, "labels": example.labels} for example in examples]
+
+
+def write_rows(path: Path, examples: Sequence[Example]) -> Path:
+    path.write_text("\n".join(map(json.dumps, records(examples))))
+    return path
+
+
+def _children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
