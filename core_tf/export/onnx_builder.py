@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,16 @@ _LARGEST_INT8 = 127
 class Graph:
     """A growing list of nodes and constants. A tensor is known by its name.
 
-    With `int8`, tables and the kernels of products are stored and multiplied as integers.
+    With `int8`, tables and the kernels of products are stored and multiplied as integers. The calls of `products` are
+    numbered from 0, and those `in_float32` are left as they are. With `switches`, the name of a boolean vector, each
+    call is in the graph in both forms, and is in int8 where that vector is true.
     """
 
-    def __init__(self, scope: str, int8: bool) -> None:
+    def __init__(self, scope: str, int8: bool, in_float32: Collection[int] = (), switches: str = "") -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
-        self._scope, self._int8 = scope, int8
+        self.product_count = 0
+        self._scope, self._int8, self._in_float32, self._switches = scope, int8, in_float32, switches
         self._zero_points = ""
 
     def op(self, kind: str, *inputs: str | np.ndarray | np.generic, domain: str = "", **attributes: Any) -> str:
@@ -47,13 +51,22 @@ class Graph:
         return self.op("Mul", rows, self.op("Gather", scales, ids))
 
     def products(self, x: str, *kernels: np.ndarray) -> list[str]:
-        """Multiplies `x`, `[tokens, inputs]`, by each of `kernels`, `[inputs, outputs]`. Every `x` has as many tokens.
+        """Multiplies `x`, `[tokens, inputs]`, by each of `kernels`, `[inputs, outputs]`. Each `x` is as long."""
+        number, self.product_count = self.product_count, self.product_count + 1
+        if self._switches:
+            switch = self.op("Gather", self._switches, np.int64(number))
+            both = zip(self._int8_products(x, kernels), (self.op("MatMul", x, kernel) for kernel in kernels))
+            return [self.op("Where", switch, *forms) for forms in both]
+        if self._int8 and number not in self._in_float32:
+            return self._int8_products(x, kernels)
+        return [self.op("MatMul", x, kernel) for kernel in kernels]
 
-        In int8 each token has a range of its own. ONNX Runtime's dynamic quantization takes one for the whole batch,
-        which makes a text's scores depend on its neighbours.
+    def _int8_products(self, x: str, kernels: tuple[np.ndarray, ...]) -> list[str]:
+        """Multiplies in int8, with a range for each token.
+
+        ONNX Runtime's dynamic quantization takes one for the whole batch, which makes a text's scores depend on its
+        neighbours.
         """
-        if not self._int8:
-            return [self.op("MatMul", x, kernel) for kernel in kernels]
         last_axis, zero_point = np.array([-1]), np.uint8(_LARGEST_INT8 + 1)
         highest, lowest = (self.op(kind, x, last_axis, keepdims=0) for kind in ("ReduceMax", "ReduceMin"))
         largest = self.op("Max", highest, self.op("Neg", lowest), np.float32(1e-9))

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 SCORE_TOLERANCE = 1e-4
 F1_TOLERANCE = 0.005
 _ROWS_SCORED_ALONE = 100
+_SAMPLED_ROWS = 8
 _LEAST_SHARED = 0.98
 _REMEDY = "Nothing was exported. Leave out --to for a SavedModel, and please report this."
 
@@ -38,14 +39,28 @@ class SelfCheck:
 
     def float32(self, export: OnnxPredictor) -> None:
         """Refuses an export whose scores are not the run's."""
-        difference = _largest_difference(export.predict(self._texts), self._expected)
+        difference = _largest_difference(self.answer(export), self._expected)
         if not difference <= SCORE_TOLERANCE:  # Also if it is not a number.
             raise UserError(f"The export's scores differ from the run's by up to {difference:.1e}. {_REMEDY}")
         log.info("The float32 scores differ from the run's by at most %.1e.", difference)
 
-    def int8(self, export: OnnxPredictor) -> None:
-        """Says what rounding to int8 changes, and warns if micro-F1 moves too far."""
-        prediction = export.predict(self._texts)
+    def sample(self, export: OnnxPredictor) -> list[np.ndarray]:
+        """Gives the first tokens of a few of the texts."""
+        return export.scorer.tokenizer.encode(self._texts[:_SAMPLED_ROWS], min(export.scorer.text_windows.size, 64))[0]
+
+    def answer(self, export: OnnxPredictor) -> Prediction:
+        return export.predict(self._texts)
+
+    def is_spoiled(self, prediction: Prediction) -> bool:
+        """Whether these answers would cost micro-F1 if the run's scores were the labels' true chances.
+
+        That needs no labels, and is steadier than F1 itself, which moves with each score that crosses a threshold.
+        """
+        cost = _expected_f1(self._expected, self._expected) - _expected_f1(self._expected, prediction)
+        return not abs(cost) <= F1_TOLERANCE / 2 + 1 / len(self._texts)  # One row proves nothing.
+
+    def int8(self, export: OnnxPredictor, prediction: Prediction) -> None:
+        """Says what rounding to int8 changes in the export's `answer`, and warns if micro-F1 moves too far."""
         if not np.isfinite(prediction.scores).all():
             raise UserError("In int8 some scores are not numbers. Nothing was exported. Leave out --int8.")
         alone = Prediction.stack([export.predict([text]) for text in self._texts[:_ROWS_SCORED_ALONE]])
@@ -76,6 +91,12 @@ def _largest_difference(first: Prediction, second: Prediction) -> float:
     if len(rows) < _LEAST_SHARED * first.scores.size:
         return 1.0
     return float(np.abs(first.scores[rows, own] - second.scores[rows, other]).max())
+
+
+def _expected_f1(chances: Prediction, answers: Prediction) -> float:
+    rows = enumerate(zip(chances.scores, chances.labels))
+    hits = sum(scores[np.isin(labels, answers.chosen(row))].sum() for row, (scores, labels) in rows)
+    return float(2 * hits / (answers.predicted.sum() + chances.scores.sum() + 1e-9))
 
 
 def _labelled_rows(run: RunFolder) -> tuple[list[Example], str]:

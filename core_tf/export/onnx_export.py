@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import logging
+import math
+from collections.abc import Collection
 from pathlib import Path
+
+import numpy as np
 
 from core_tf.errors import UserError
 from core_tf.export.model_card import write_model_card
@@ -16,11 +21,13 @@ from core_tf.runs.folder import RunFolder
 from core_tf.runtime.format import GRAPH_FILE, TOKENIZER_FILE, ExportedModel, write_next_version
 from core_tf.runtime.predictor import OnnxPredictor
 
+log = logging.getLogger(__name__)
 # The others on BERT: bert_onelab takes a pass for each label, and bert_labseq decodes with an LSTM and a CRF.
 EXPORTABLE = tuple(
     name for name, kind in MODELS.items() if kind.is_pretrained and not kind.decodes and name != "bert_onelab"
 )
 _MOST_BYTES = 2_000_000_000  # In an ONNX file.
+_SHARES_IN_FLOAT32 = (1 / 8, 1 / 4, 1 / 2, 1)  # Of the products, tried in turn if int8 spoils the answers.
 
 
 def export(run: RunFolder, export_dir: Path, windows: int | None = None, int8: bool = False) -> Path:
@@ -61,14 +68,22 @@ def _write(predictor: RunPredictor, folder: Path, export_dir: Path, int8: bool) 
     (folder / TOKENIZER_FILE).write_text(json.dumps(pipeline, ensure_ascii=False), encoding="utf-8")
     graphs = OnnxNetwork(network)
 
-    def written(model: ExportedModel) -> OnnxPredictor:
-        (folder / GRAPH_FILE).write_bytes(graphs.model(model.int8).SerializeToString())
-        model.write(folder)
+    def written(int8: bool, in_float32: Collection[int] = ()) -> OnnxPredictor:
+        (folder / GRAPH_FILE).write_bytes(graphs.model(int8, in_float32).SerializeToString())
+        dataclasses.replace(model, int8=int8).write(folder)
         return OnnxPredictor(folder)
 
     check = SelfCheck(predictor)
-    check.float32(exported := written(model))  # Also for int8, whose rounding would hide a fault in the conversion.
+    check.float32(exported := written(False))  # Also for int8, whose rounding would hide a fault in the conversion.
     if int8:
-        check.int8(exported := written(dataclasses.replace(model, int8=True)))
+        answers = check.answer(exported := written(True))
+        if check.is_spoiled(answers):
+            worst_first = np.argsort(-graphs.rounding_errors(check.sample(exported))).tolist()
+            for share in _SHARES_IN_FLOAT32:
+                kept = worst_first[: math.ceil(share * len(worst_first))]
+                if not check.is_spoiled(answers := check.answer(exported := written(True, kept))):
+                    break
+            log.info("int8 spoiled the answers, so %d of %d products stay in float32.", len(kept), len(worst_first))
+        check.int8(exported, answers)
     dataclasses.replace(exported.model, reference=drift_reference(predictor, exported)).write(folder)
     write_model_card(predictor, exported, folder, export_dir, f"an ONNX model in {'int8' if int8 else 'float32'}")

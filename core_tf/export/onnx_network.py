@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import graphlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,10 @@ from core_tf.models.head import Encoded, Tensors
 from core_tf.models.network import Network
 from core_tf.nn.config import BertConfig, ModernBertConfig
 from core_tf.runtime.format import GRAPH_INPUT, GRAPH_OUTPUT, GRAPH_SHORTLIST
+from core_tf.runtime.predictor import open_session, usable_cores
 
 _IR_VERSION = 8  # That of the opset. The library's default may be too new for the runtime.
+_SWITCHES = "switches"
 _ENCODERS: dict[type, Any] = {BertConfig: OnnxBert, ModernBertConfig: OnnxModernBert}
 
 
@@ -35,16 +37,37 @@ class OnnxNetwork:
         self._network = network
         self._around_encoder = _convert_all_but_encoder(network)
 
-    def model(self, int8: bool) -> onnx.ModelProto:
-        encoder, around = Graph("encoder", int8), self._around_encoder
-        lengths = "lengths" if self._network.sequence.fixed_length else None  # Such a sequence is padded in the graph.
-        own = self._network.encoder
-        results = _ENCODERS[type(own.config)](own, encoder)(INPUT_NAMES[0], INPUT_NAMES[2], lengths)
-        links = [helper.make_node("Identity", [result], [name]) for result, name in zip(results, ("states", "pooled"))]
+    def model(self, int8: bool, in_float32: Collection[int] = ()) -> onnx.ModelProto:
+        """Makes the graph of an export. The arguments are those of `Graph`."""
         shape: list[str | int] = ["batch", self._network.shortlist_size or len(self._network.labels)]
         outputs = [helper.make_tensor_value_info(GRAPH_OUTPUT, onnx.TensorProto.FLOAT, shape)]
         if self._network.shortlist_size:
             outputs.append(helper.make_tensor_value_info(GRAPH_SHORTLIST, onnx.TensorProto.INT32, shape))
+        return self._assembled(Graph("encoder", int8, in_float32), outputs)
+
+    def rounding_errors(self, rows: Sequence[np.ndarray]) -> np.ndarray:
+        """Measures, for each product, the squared error of the encoder's last states when it alone is in int8.
+
+        A product's own error says little: what harms RoBERTa most is a small one that later layers blow up.
+        """
+        encoder = Graph("encoder", int8=True, switches=_SWITCHES)
+        model = self._assembled(encoder, [helper.make_tensor_value_info("states", onnx.TensorProto.FLOAT, None)])
+        model.graph.input.append(helper.make_tensor_value_info(_SWITCHES, onnx.TensorProto.BOOL, [None]))
+        session = open_session(model.SerializeToString(), usable_cores())
+
+        def states(switches: np.ndarray) -> np.ndarray:
+            inputs = ({GRAPH_INPUT: row[None], _SWITCHES: switches} for row in rows)
+            return np.concatenate([session.run(None, own)[0][0] for own in inputs])
+
+        exact = states(np.zeros(encoder.product_count, bool))
+        return np.array([np.mean((states(one) - exact) ** 2) for one in np.eye(encoder.product_count, dtype=bool)])
+
+    def _assembled(self, encoder: Graph, outputs: list[onnx.ValueInfoProto]) -> onnx.ModelProto:
+        around = self._around_encoder
+        lengths = "lengths" if self._network.sequence.fixed_length else None  # Such a sequence is padded in the graph.
+        own = self._network.encoder
+        results = _ENCODERS[type(own.config)](own, encoder)(INPUT_NAMES[0], INPUT_NAMES[2], lengths)
+        links = [helper.make_node("Identity", [result], [name]) for result, name in zip(results, ("states", "pooled"))]
         graph = helper.make_graph(
             _in_order([*around.node, *encoder.nodes, *links], [output.name for output in outputs]),
             self._network.model.name,

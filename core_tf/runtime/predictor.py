@@ -102,7 +102,7 @@ class OnnxPredictor(Predictor[ExportedModel, OnnxScorer]):
     """
 
     def __init__(self, model_dir: Path, *, threads: int | None = None, **changes: Any) -> None:
-        self.folder, self.threads = version_folders(model_dir)[0], threads or _usable_cores()
+        self.folder, self.threads = version_folders(model_dir)[0], threads or usable_cores()
         model = ExportedModel.read(self.folder)
         scorer = OnnxScorer(self.folder, model, self.threads)
         super().__init__(model, lambda: scorer, **changes)
@@ -114,7 +114,7 @@ class OnnxPredictor(Predictor[ExportedModel, OnnxScorer]):
         return check_drift(self, self.model.reference, examples)
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     """Counts the cores that this process may run on. macOS has no way to limit them."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -127,15 +127,16 @@ def without_telemetry() -> Any:
     return onnxruntime
 
 
-def open_session(path: Path, threads: int) -> Any:
-    """Loads a graph, to run on that many cores."""
+def open_session(graph: Path | bytes, threads: int) -> Any:
+    """Loads a graph, from its file or its content, to run on that many cores."""
     onnxruntime = without_telemetry()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = _ONLY_FATAL
     options.enable_mem_pattern = False  # It would keep a plan for each shape that it has seen.
     options.add_session_config_entry("session.force_spinning_stop", "1")  # Between calls the cores are free.
+    source, name = (graph, "the graph") if isinstance(graph, bytes) else (str(graph), graph)
     try:
-        return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # The library's errors have no base class of their own.
-        raise UserError(f"ONNX Runtime cannot load {path} ({error}). Upgrade it, or export again.") from error
+        raise UserError(f"ONNX Runtime cannot load {name} ({error}). Upgrade it, or export again.") from error

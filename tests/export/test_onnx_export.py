@@ -15,6 +15,7 @@ from core_tf import Tagger
 from core_tf.encoders.sources import hugging_face
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.export import onnx_builder
+from core_tf.export.onnx_check import SelfCheck
 from core_tf.export.onnx_export import EXPORTABLE
 from core_tf.export.onnx_network import OnnxNetwork
 from core_tf.runs.folder import RunFolder
@@ -158,8 +159,26 @@ def test_a_run_that_trained_on_all_its_rows_is_checked_on_those(toy_run, tmp_pat
     assert "on 8 training rows" in export(toy_run, tmp_path / "out").err
 
 
+def test_products_that_int8_spoils_stay_in_float32(tuned_run, tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_builder, "_LARGEST_WEIGHT", 1)
+    result = export(tuned_run, tmp_path, "--int8")
+    kept, products = map(int, re.search(r"(\d+) of (\d+) products stay in float32", result.err).groups())
+    assert result.code == 0 and 0 < kept <= products == 8
+    assert float(re.search(r"micro-F1 by (\S+),", result.err)[1]) > -0.02
+
+
+def test_the_product_with_an_outlier_is_found_by_its_rounding_error():
+    built = network(model="bert_mean")
+    kernel = built.encoder.weights["transformer/layer_0/intermediate/kernel"]
+    graphs, rows = OnnxNetwork(built), [np.arange(6, 20, dtype=np.int32)]
+    before = graphs.rounding_errors(rows)
+    kernel.assign(kernel * 100)
+    assert np.argmax(graphs.rounding_errors(rows) / before) in (2, 3)  # The first layer's feed-forward network.
+
+
 def test_int8_that_costs_f1_draws_a_warning(tuned_run, tmp_path, monkeypatch):
     monkeypatch.setattr(onnx_builder, "_LARGEST_WEIGHT", 1)
+    monkeypatch.setattr(SelfCheck, "is_spoiled", lambda *_: False)
     result = export(tuned_run, tmp_path, "--int8")
     assert result.code == 0 and re.search(r"micro-F1 by -.*\nWarning: .* more than 0.005", result.err)
 
