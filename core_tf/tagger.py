@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from core_tf.data.reading import in_memory
 from core_tf.errors import UserError
 from core_tf.evaluation.decision import Prediction
 from core_tf.inference.restriction import Names
+from core_tf.runtime.format import FILES, MANIFEST_FILE, read_files
 from core_tf.runtime.predictor import OnnxPredictor
 
 
@@ -21,12 +23,16 @@ class Tagger:
 
     `model_dir` is a version's folder, or the one above it for the newest. `threads` is the number of cores to score
     on: all that the process may use, unless given. `classes_` holds the labels' names, sorted.
+
+    A forked process may use it too. Its pickle holds the whole model, for a process that cannot see the folder.
     """
 
     def __init__(self, model_dir: str | Path, *, threads: int | None = None) -> None:
         if threads is not None and threads < 1:
             raise UserError(f"threads={threads} is out of range: it must be at least 1.")
-        self._predictor = OnnxPredictor(Path(model_dir).expanduser(), threads=threads)
+        self._predictor = OnnxPredictor(Path(model_dir).expanduser().absolute(), threads=threads)
+        self._threads = threads
+        self._files = {MANIFEST_FILE: (self._predictor.folder / MANIFEST_FILE).read_bytes()}
         labels = self._predictor.labels
         self._columns = sorted(range(len(labels)), key=labels.__getitem__)
         self.classes_ = np.array(labels)[self._columns]
@@ -64,6 +70,20 @@ class Tagger:
     def predict_proba(self, texts: Iterable[str]) -> np.ndarray:
         """Gives each label's probability, `[texts, classes_]`. A label that is off a text's shortlist has 0."""
         return self._predict(texts).for_all_labels(len(self.classes_)).scores[:, self._columns]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if len(files := self._files) < len(FILES):  # A Tagger that is never pickled need not hold its files twice.
+            files = read_files(self._predictor.folder, files[MANIFEST_FILE])
+        return Tagger._from_files, (files, self._threads)
+
+    @classmethod
+    def _from_files(cls, files: dict[str, bytes], threads: int | None) -> Tagger:
+        with tempfile.TemporaryDirectory() as folder:
+            for name in FILES:
+                Path(folder, name).write_bytes(files[name])
+            tagger = cls(folder, threads=threads)
+        tagger._files = files
+        return tagger
 
     def _predict(
         self, texts: Iterable[str], top_k: int | None = None, only: Names | None = None, without: Names | None = None

@@ -15,8 +15,8 @@ import tensorflow as tf
 
 from core_tf import CoreClassifier, Tagger, UserError
 from core_tf.runs.folder import RunFolder
-from core_tf.runtime import rest
 from core_tf.runtime.predictor import OnnxPredictor
+from core_tf.runtime.serving import predict_json, rest
 from tests.support import cli, write_jsonl, write_texts
 
 pytestmark = pytest.mark.slow
@@ -132,8 +132,8 @@ def test_past_the_limit_only_the_shortlist_has_scores(thousands, corpus, tmp_pat
     assert list(table[5]) == ["id", "text", "labels", "shortlist", "scores"]
     assert table[5]["shortlist"].split("|")[:2] == list(rows[5]["scores"])[:2] and table[5]["scores"].count("|") == 63
 
-    predictor, request = OnnxPredictor(tmp_path / "onnx"), rest.PredictRequest([table[5]["text"]], by_row=True)
-    (served,) = rest.answer(request, predictor.predict(request.texts), predictor.labels)["predictions"]
+    predictor, request = OnnxPredictor(tmp_path / "onnx"), rest.Asked([table[5]["text"]])
+    (served,) = predict_json.answer(request, predictor.predict(request.texts), predictor)["predictions"]
     assert served["label_names"][0] == rows[5]["labels"][0] and {len(column) for column in served.values()} == {64}
 
 

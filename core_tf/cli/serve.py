@@ -1,4 +1,4 @@
-"""Answers TF Serving's REST requests with an ONNX export, and takes up each new version."""
+"""Answers HTTP requests with an ONNX export, TF Serving's among them, and takes up each new version."""
 
 from __future__ import annotations
 
@@ -18,18 +18,21 @@ class ServeFlags(Options):
     port: int = option(8501, "The port; 0 takes any free one.", at_least=0, at_most=65535)
     threads: int | None = option(None, "The cores to score on; else all.", at_least=1)
     max_texts: int = option(2048, "The most texts in one request.", at_least=1)
-    max_body_bytes: int = option(8_000_000, "The largest request.", at_least=1)
+    max_body_bytes: int = option(8_000_000, "The largest request, also when it is unpacked.", at_least=1)
+    max_answer_bytes: int = option(32_000_000, "The largest answer, by an estimate.", at_least=1)
+    max_queue: int = option(8192, "The most texts that may wait; a request beyond that gets 503.", at_least=1)
 
 
 OPTIONS = (ServeFlags,)
 
 
 def run(values: common.Values) -> None:
-    from core_tf.runtime import server
-    from core_tf.runtime.live_model import LiveModel
+    from core_tf.runtime.serving import rest, server
+    from core_tf.runtime.serving.live_model import LiveModel
 
     flags = ServeFlags.from_values(values)
+    limits = rest.Limits(flags.max_texts, flags.max_body_bytes, flags.max_answer_bytes, flags.max_queue)
     with server.listening(flags.host, flags.port) as listener:
         model = LiveModel(flags.model_dir, flags.threads)
         with model.following_versions():
-            server.serve(model, listener, server.Limits(flags.max_texts, flags.max_body_bytes))
+            server.serve(model, listener, limits)

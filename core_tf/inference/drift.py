@@ -86,12 +86,16 @@ class Reference:
         return table
 
 
-def check_drift(predictor: Predictor[Any, Any], reference: Reference, examples: Iterable[Example]) -> dict[str, Any]:
-    """Gives what `drift` prints. Its memory does not grow with the number of examples."""
+def check_drift(
+    predictor: Predictor[Any, Any], reference: Reference, examples: Iterable[Example], known: Prediction | None = None
+) -> dict[str, Any]:
+    """Gives what `drift` prints, in memory that does not grow with the examples. `known` holds their answers."""
     rows, far, unsure, unlabelled, label_rows = 0, 0, 0, 0, np.zeros(len(predictor.labels), int)
     strangest: list[dict[str, Any]] = []
     for chunk in chunks(iter(examples)):
-        answers = predictor.predict([example.text for example in chunk])
+        answers = (
+            known.rows(slice(rows, rows + len(chunk))) if known else predictor.predict([row.text for row in chunk])
+        )
         distances = reference.distances(_distinct_tokens(predictor, chunk))
         given, without = _count_labels(answers, len(predictor.labels))
         rows, label_rows, unlabelled = rows + len(chunk), label_rows + given, unlabelled + without

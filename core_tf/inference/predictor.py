@@ -7,7 +7,7 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -32,6 +32,15 @@ class Scores(NamedTuple):
     probabilities: np.ndarray
     decoded: np.ndarray | None = None  # The labels by the model's own decoder, if it has one.
     shortlist: np.ndarray | None = None
+
+    @classmethod
+    def stack(cls, parts: Sequence[Scores]) -> Scores:
+        fields: list[Any] = [None if arrays[0] is None else np.concatenate(arrays) for arrays in zip(*parts)]
+        return cls(*fields)
+
+    def rows(self, rows: slice) -> Scores:
+        fields: list[Any] = [None if array is None else array[rows] for array in self]
+        return Scores(*fields)
 
     def of_texts(self, starts: np.ndarray) -> Scores:
         """Gives each label its highest score in a text's windows. `starts` holds each text's first row."""
@@ -114,11 +123,12 @@ class Predictor(Generic[ModelT, ScorerT]):
 
     def load(self) -> ScorerT:
         """Loads the scorer, unless that is done. Threads may call it at once."""
-        with self._loading:
-            if self._load_scorer:
-                self._scorer = self._load_scorer()
-                self._load_scorer = None  # It holds the weights' file, whose mapped pages count as memory in use.
-            return self._scorer
+        if self._load_scorer:  # Checked before the lock too, which a forked process may inherit closed.
+            with self._loading:
+                if self._load_scorer:
+                    self._scorer = self._load_scorer()
+                    self._load_scorer = None  # It holds the weights' file, whose mapped pages count as memory in use.
+        return self._scorer
 
     @property
     def kept_tokens(self) -> int:
@@ -130,21 +140,22 @@ class Predictor(Generic[ModelT, ScorerT]):
         return allowed_labels(self.labels, self.model.constraints, only_labels, without_labels)
 
     def predict(self, texts: Sequence[str], top_k: int | None = None, allowed: np.ndarray | None = None) -> Prediction:
-        """Answers for each text: by the rule, or with its `top_k` best labels; of those that are `allowed`.
-
-        A text that is read in several windows gets each label's highest score.
-        """
+        """Answers for each text: by the rule, or with its `top_k` best labels; of those that are `allowed`."""
         if top_k is not None and not (isinstance(top_k, (int, np.integer)) and top_k >= 1):
             raise UserError(f"top_k={top_k!r} is out of range: it must be a whole number of at least 1.")
+        return self.answer(self.scores(texts), top_k, allowed)
+
+    def scores(self, texts: Sequence[str]) -> Scores:
+        """Runs the network. A text that is read in several windows gets each label's highest score."""
         if not len(texts):
             none = np.zeros((0, len(self.labels)), np.float32)
-            return self.answer(Scores(none, none > 0), top_k, allowed)
+            return Scores(none, none > 0)
         scorer = self.scorer
         ids, cut = scorer.tokenizer.encode(texts, keep=self.kept_tokens)
         self.texts_cut += cut
         scorer.coverage.warn_once(texts)
         windows, starts = scorer.text_windows.cut_all(ids)
-        return self.answer(scorer.scores(windows).of_texts(starts), top_k, allowed)
+        return scorer.scores(windows).of_texts(starts)
 
     def answer(self, raw: Scores, top_k: int | None = None, allowed: np.ndarray | None = None) -> Prediction:
         """Takes a network's scores of texts through the structure and the calibration to the rule."""

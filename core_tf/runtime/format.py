@@ -110,6 +110,15 @@ def write_next_version(export_dir: Path, write: Callable[[Path], None]) -> Path:
                     raise
 
 
+def read_files(folder: Path, manifest: bytes) -> dict[str, bytes]:
+    """Reads the files of the version that had this manifest when it was loaded."""
+    files = {name: (folder / name).read_bytes() if (folder / name).is_file() else b"" for name in FILES}
+    checksums = json.loads(manifest)["sha256"]
+    if any(hashlib.sha256(files[name]).hexdigest() != checksums[name] for name in (GRAPH_FILE, TOKENIZER_FILE)):
+        raise UserError(f"{folder} has changed or gone since it was loaded, so it cannot be copied. Load it again.")
+    return {**files, MANIFEST_FILE: manifest}
+
+
 def version_folders(model_dir: Path) -> list[Path]:
     """Lists the numbered versions in `model_dir`, the newest first. A folder that has none is itself the only one."""
     if not model_dir.is_dir():

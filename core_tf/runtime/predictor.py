@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +19,7 @@ from core_tf.encoders.tokenizers.coverage import Coverage
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.tokenizers.windows import Windows
 from core_tf.errors import UserError
+from core_tf.evaluation.decision import Prediction
 from core_tf.inference.drift import NO_REFERENCE, check_drift
 from core_tf.inference.predictor import Predictor, Scores
 from core_tf.runtime.format import (
@@ -53,14 +56,20 @@ class OnnxScorer:
         )
         self._calls: list[None] = []  # One item for each call in progress. A list needs no lock.
         outputs = self._on_one_core.get_outputs()
-        self._width, self._has_shortlist = outputs[0].shape[1], len(outputs) > 1
-        if self._width != len(model.labels) and not self._has_shortlist:
+        self.width, self._has_shortlist = outputs[0].shape[1], len(outputs) > 1
+        if self.width != len(model.labels) and not self._has_shortlist:
             raise UserError(f"{folder} names other labels than its graph scores. Copy or export it again.")
+        _scorers.add(self)
+
+    def forget_threads(self) -> None:
+        """Gives up the session whose threads stayed behind in a fork. Freeing it would wait for them for ever."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._on_all_cores))
+        self._on_all_cores, self._calls = self._on_one_core, []
 
     def scores(self, rows: Sequence[np.ndarray]) -> Scores:
-        results = {GRAPH_OUTPUT: np.empty((len(rows), self._width), np.float32)}
+        results = {GRAPH_OUTPUT: np.empty((len(rows), self.width), np.float32)}
         if self._has_shortlist:
-            results[GRAPH_SHORTLIST] = np.empty((len(rows), self._width), np.int32)
+            results[GRAPH_SHORTLIST] = np.empty((len(rows), self.width), np.int32)
         batches = list(self._micro_batches(rows))
 
         def score(batch: list[int], session: Any = self._on_one_core) -> None:
@@ -95,6 +104,18 @@ class OnnxScorer:
             self._calls.pop()
 
 
+_scorers: weakref.WeakSet[OnnxScorer] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for scorer in _scorers:
+        scorer.forget_threads()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
 class OnnxPredictor(Predictor[ExportedModel, OnnxScorer]):
     """The `Predictor` of an ONNX export. `changes` are that class's.
 
@@ -106,12 +127,13 @@ class OnnxPredictor(Predictor[ExportedModel, OnnxScorer]):
         model = ExportedModel.read(self.folder)
         scorer = OnnxScorer(self.folder, model, self.threads)
         super().__init__(model, lambda: scorer, **changes)
+        self.load()
         self.warn_if_rule_does_not_fit()
 
-    def drift(self, examples: Iterable[Example]) -> dict[str, Any]:
+    def drift(self, examples: Iterable[Example], answers: Prediction | None = None) -> dict[str, Any]:
         if not self.model.reference:
             raise UserError(f"{NO_REFERENCE} If an earlier release made this export, export the run again.")
-        return check_drift(self, self.model.reference, examples)
+        return check_drift(self, self.model.reference, examples, answers)
 
 
 def usable_cores() -> int:

@@ -70,7 +70,10 @@ def test_every_way_of_asking_gives_the_same_answers(folders):
                 == model.predict(SAMPLE, **limits)
                 == [sorted(row["labels"]) for row in expected]
             )
+            tagged = server.ask("/tag", {"texts": SAMPLE, **limits})[1]["answers"]
+            assert [{**row, "scores": 0} for row in tagged] == [{**row, "scores": 0} for row in expected]
         assert len({row["sure"] for row in expected}) == 2
+        assert server.metric("answers_total", sure="false") == 6 * sum(not row["sure"] for row in expected)
         assert server.ask("/v1/models/tickets:predict", {"inputs": ["a"], "only_labels": ["nope"]})[0] == 400
         drifts = [
             server.ask("/v1/models/tickets:drift", {"inputs": SAMPLE})[1],

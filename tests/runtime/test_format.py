@@ -12,7 +12,7 @@ import pytest
 
 from core_tf import Tagger, UserError
 from core_tf.runtime.format import ExportedModel, write_next_version
-from core_tf.runtime.live_model import LiveModel, version_of
+from core_tf.runtime.serving.live_model import LiveModel, version_of
 from tests.support import RELEASED, TEXTS
 
 RELEASED_EXPORT = RELEASED.with_name("version_2") / "onnx" / "1"

@@ -2,6 +2,8 @@
 
 import base64
 import contextlib
+import csv
+import gzip
 import http.client
 import json
 import random
@@ -14,9 +16,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
+from core_tf import Tagger
 from core_tf.runtime.predictor import OnnxPredictor
-from tests.support import TEXTS, cli, finish, start, wait_until
+from tests.support import TEXTS, TICKETS, cli, finish, start, wait_until
 
 MODEL = "/v1/models/tickets"
 PREDICT = f"{MODEL}:predict"
@@ -49,6 +53,17 @@ class Server:
     def version(self):
         return self.ask(MODEL)[1]["model_version_status"][0]["version"]
 
+    def metric(self, name, **labels):
+        families = text_string_to_metric_families(self.fetch("/metrics")[1].decode())
+        samples = [sample for family in families for sample in family.samples if sample.name == f"core_tf_{name}"]
+        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+    def begin(self, path, body, length=None):
+        """Sends a request, or with `length` the start of one, and leaves the answer unread."""
+        connection = http.client.HTTPConnection(self.host, int(self.port), timeout=60)
+        connection.request("POST", path, body, {"Content-Length": length or len(body)})
+        return connection
+
     def resident_megabytes(self):
         return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.process.pid)])) / 1024
 
@@ -70,7 +85,7 @@ def add_version(source, folder):
 
 @pytest.fixture(scope="module")
 def server(model_dir):
-    with running(model_dir, "--max_texts=5", "--max_body_bytes=200000") as server:
+    with running(model_dir, "--max_texts=5", "--max_body_bytes=200000", "--max_answer_bytes=1000") as server:
         yield server
 
 
@@ -84,12 +99,36 @@ def test_it_answers_in_each_of_tf_servings_forms(server, model_dir):
     assert (columns["predicted"], columns["label_names"]) == (predicted.tolist(), [list(predictor.labels)] * 4)
 
     encoded = [{"b64": base64.b64encode(text.encode()).decode()} for text in TEXTS]
-    for instances in ([{"text": text} for text in TEXTS], encoded, [{"text": text} for text in encoded]):
+    unpadded = [{"b64": text["b64"].rstrip("=")} for text in encoded]
+    packed = gzip.compress(json.dumps({"instances": TEXTS}).encode())
+    assert unpadded != encoded and server.ask(PREDICT, packed, **{"Content-Encoding": "gzip"}) == (200, by_row)
+    for instances in ([{"text": text} for text in TEXTS], encoded, unpadded, [{"text": text} for text in encoded]):
         assert server.ask(PREDICT, {"instances": instances, "signature_name": "serving_default"}) == (200, by_row)
     for inputs in (TEXTS, {"text": TEXTS}):
         assert server.ask(f"{MODEL}/versions/2:predict", {"inputs": inputs}) == (200, {"outputs": columns})
     assert server.ask(PREDICT, {"instances": []}) == (200, {"predictions": []})
     assert server.ask(PREDICT, '{"instances": ["half \\ud83d a pair"]}')[0] == 200
+
+
+def test_tag_gives_the_taggers_answers_and_counts_them(server, model_dir):
+    before = server.metric("answers_total", sure="unknown"), server.metric("requests_total", route="tag", status="200")
+    for options in ({}, {"top_k": 2}, {"top_k": 1, "without_labels": ["billing"]}):
+        expected = Tagger(model_dir).tag(TEXTS, **options)
+        status, content = server.ask("/tag", {"texts": TEXTS, **options})
+        assert (status, list(content), content["version"]) == (200, ["answers", "version"], 2)
+        assert content["answers"] == [{**row, "scores": pytest.approx(row["scores"], abs=1e-6)} for row in expected]
+    assert server.ask("/tag", {"texts": []}) == (200, {"answers": [], "version": 2})
+    assert server.metric("answers_total", sure="unknown") == before[0] + 3 * len(TEXTS)
+    assert server.metric("requests_total", route="tag", status="200") == before[1] + 4
+    assert server.metric("request_seconds_count", route="tag") >= 4 and server.metric("model_version") == 2
+
+
+def test_tag_reads_a_record_as_predict_reads_a_row(server, model_dir):
+    with TICKETS.open(encoding="utf-8-sig", newline="") as file:
+        records = list(csv.DictReader(file))[:4]
+    expected = cli("predict", f"--model_dir={model_dir}", f"--data={TICKETS}").rows
+    for answer, row in zip(server.ask("/tag", {"texts": records})[1]["answers"], expected):
+        assert answer["scores"] == pytest.approx({label: row["scores"][label] for label in row["labels"]}, abs=1e-4)
 
 
 def test_it_is_on_loopback_with_a_status_and_docs_that_need_no_other_host(server):
@@ -116,6 +155,15 @@ def test_it_is_on_loopback_with_a_status_and_docs_that_need_no_other_host(server
         (PREDICT, {"instances": [{"b64": "!"}]}, 400, "base64"),
         (PREDICT, {"instances": ["a"], "signature_name": "from_token_ids"}, 400, "serving_default"),
         (PREDICT, {"instances": ["a"] * 6}, 413, "--max_texts is 5"),
+        (PREDICT, {"instances": ["a"] * 5}, 413, "--max_answer_bytes is 1000"),
+        (PREDICT, {"instances": ["a"], "top_k": 1}, 400, "/tag"),
+        ("/tag", {"texts": ["a"] * 5, "top_k": 7}, 413, "--max_answer_bytes is 1000"),
+        ("/tag", {"texts": ["a"] * 6}, 413, "--max_texts is 5"),
+        ("/tag", {"texts": ["a"], "topk": 1}, 400, '"topk" is unknown'),
+        ("/tag", {"texts": ["a"], "top_k": True}, 400, "top_k is true"),
+        ("/tag", {"texts": ["a"], "only_labels": ["nope"]}, 400, "'nope'"),
+        ("/tag", {}, 400, "texts is missing"),
+        ("/tag", {"texts": ["a", {"titel": "a"}]}, 400, "texts[1] is an object"),
         (PREDICT, None, 404, "POST"),
         ("/v1/models/other:predict", {"instances": ["a"]}, 404, "only 'tickets'"),
         (f"{MODEL}/versions/1:predict", {"instances": ["a"]}, 404, "only 2"),
@@ -132,9 +180,40 @@ def test_a_large_body_is_refused_before_it_is_sent_while_it_is_sent_and_without_
     answers = [
         server.ask(PREDICT, b"", **{"Content-Length": "9000000000"}),
         server.ask(PREDICT, b" " * 30_000_000, Connection="close"),
+        server.ask(PREDICT, gzip.compress(b" " * 30_000_000), **{"Content-Encoding": "gzip"}),
         server.ask(PREDICT, iter([b" " * 100_000] * 30)),
     ]
     assert all(status == 413 and "--max_body_bytes" in answer["error"] for status, answer in answers)
+    assert "not valid gzip" in server.ask(PREDICT, "{}", **{"Content-Encoding": "gzip"})[1]["error"]
+
+
+@pytest.mark.slow
+def test_a_full_server_lets_a_small_request_through_refuses_a_large_one_and_drops_those_of_clients_that_left(model_dir):
+    large = json.dumps({"texts": ["the parcel is late " * 30] * 20_000})
+    with running(model_dir, "--threads=1", "--max_texts=20000", "--max_queue=41000") as server:
+        waiting = [server.begin("/tag", large) for _ in range(2)]
+        wait_until(lambda: server.metric("queued_texts") > 30_000, server.process)
+        assert server.ask("/tag", {"texts": ["ฉันเข้าสู่ระบบไม่ได้"]})[0] == 200
+        refusal = server.begin("/tag", large).getresponse()
+        assert (refusal.status, refusal.headers["Retry-After"]) == (503, "1") and b"--max_queue" in refusal.read()
+        for connection in waiting:
+            connection.close()
+        wait_until(lambda: server.metric("requests_total", status="499") == 2, server.process)
+        assert (server.metric("queued_texts"), server.metric("answers_total")) == (0, 1)
+
+
+@pytest.mark.slow
+def test_stalled_uploads_hold_little_and_are_ended_also_after_sigterm_and_no_text_is_logged(model_dir):
+    with running(model_dir, "--max_body_bytes=200000") as server:
+        assert server.ask("/tag", {"texts": ["ฉันเข้าสู่ระบบไม่ได้"]})[0] == 200
+        assert "in Thai script" in (warning := server.await_log("mean little")) and warning.isascii()
+        stalled = [server.begin("/tag", b" " * 199_000, length=200_000) for _ in range(12)]
+        wait_until(lambda: server.metric("requests_total", status="503") >= 4, server.process)
+        assert server.ask("/tag", {"texts": TEXTS})[0] == 200
+        server.process.terminate()
+        statuses = [connection.getresponse().status for connection in stalled]
+        assert set(statuses) == {408, 503} and statuses.count(408) <= 8
+        server.process.wait()
 
 
 @pytest.mark.slow

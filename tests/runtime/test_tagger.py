@@ -1,6 +1,7 @@
 """The runtime without TensorFlow: `Tagger`, and `predict --model_dir`."""
 
 import os
+import pickle
 import random
 import shutil
 import subprocess
@@ -83,6 +84,35 @@ def test_int8_scores_do_not_depend_on_the_batch_the_order_or_the_threads(model_d
             np.testing.assert_allclose(scores, alone[rows], atol=1e-6)
 
 
+FORKING = """
+import multiprocessing, os, sys, core_tf
+tagger, texts = core_tf.Tagger(sys.argv[1], threads=2), ["I was charged twice."]
+expected = tagger.predict(texts)
+if not (child := os.fork()):
+    assert tagger.predict(texts) == expected
+    del tagger
+    sys.exit()
+assert os.waitpid(child, 0)[1] == 0
+for method in ("fork", "spawn"):
+    with multiprocessing.get_context(method).Pool(2) as pool:
+        assert pool.map(tagger.predict, [texts] * 2) == [expected] * 2
+"""
+
+
+def test_a_tagger_works_in_other_processes_which_then_end(model_dir):
+    subprocess.run([sys.executable, "-c", FORKING, model_dir], check=True, timeout=120)
+
+
+def test_a_pickle_holds_the_model_that_was_loaded(model_dir, tmp_path):
+    tagger = Tagger(shutil.copytree(model_dir / "1", tmp_path / "copy"))
+    pickled = pickle.dumps(tagger)
+    shutil.copytree(model_dir / "2", tmp_path / "copy", dirs_exist_ok=True)
+    with pytest.raises(UserError, match="has changed or gone"):
+        pickle.dumps(tagger)
+    shutil.rmtree(tmp_path / "copy")
+    assert pickle.loads(pickle.dumps(pickle.loads(pickled))).tag(TEXTS) == tagger.tag(TEXTS)
+
+
 def test_a_script_that_the_vocabulary_lacks_draws_a_warning(model_dir, caplog):
     Tagger(model_dir).predict(["ฉันเข้าสู่ระบบไม่ได้ กรุณาช่วยตรวจสอบด้วย"])
     assert "their scores mean little" in caplog.text
@@ -110,7 +140,9 @@ def test_the_light_install_is_small_and_tags_without_tensorflow(model_dir, run_d
         return Result(done.returncode, done.stdout, done.stderr)
 
     expected = Tagger(model_dir).predict(TEXTS[:1])
-    program = f"import core_tf, core_tf.runtime.server; print(core_tf.Tagger('{model_dir}').predict({TEXTS[:1]}))"
+    program = (
+        f"import core_tf, core_tf.runtime.serving.server; print(core_tf.Tagger('{model_dir}').predict({TEXTS[:1]}))"
+    )
     assert run("python", "-c", program) == (0, f"{expected}\n", "")
     assert run("core-tf", "predict", f"--model_dir={model_dir}", "--output=out.xlsx").code == 0
     assert [

@@ -11,6 +11,7 @@ import numpy as np
 
 from core_tf.data.examples import Example
 from core_tf.data.reading import label_cells, label_rows, plausibility, verdicts
+from core_tf.data.reading.table import joined_text
 from core_tf.errors import UserError
 
 _FORMS = "y must hold label names (strings) for each text, or be a 0/1 matrix."
@@ -42,7 +43,7 @@ def texts(X: Any) -> list[str]:
             )
         if not isinstance(cells[0], str):
             raise UserError(f"X[{row}] is {cells[0]!r}, not a text. Replace it, for example with an empty string.")
-        values.append(cells[0].strip())
+        values.append(joined_text(cells))
     return values
 
 

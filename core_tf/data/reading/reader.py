@@ -18,7 +18,7 @@ from core_tf.data.reading.columns import Columns, LabelColumns
 from core_tf.data.reading.formats.detection import open_table
 from core_tf.data.reading.options import ReadOptions, Schema
 from core_tf.data.reading.source import Source
-from core_tf.data.reading.table import MISSING, Row, Table, TypedText, as_text, number_in
+from core_tf.data.reading.table import MISSING, Row, Table, TypedText, as_text, joined_text, number_in, text_parts
 from core_tf.data.reading.verdicts import Marks
 from core_tf.errors import UserError
 
@@ -212,15 +212,13 @@ def _id(cells: Sequence[Any], columns: Columns, position: int) -> str | int:
 
 
 def _text(table: Table, number: int, cells: Sequence[Any], columns: Columns) -> str:
-    parts = [part for i in columns.text for part in (cells[i] or [""] if isinstance(cells[i], list) else [cells[i]])]
-    if all(part is MISSING for part in parts) or any(isinstance(part, (dict, list, bytes)) for part in parts):
+    if (parts := text_parts([cells[index] for index in columns.text])) is None:
         problem = f"the row has no text in {table.header[columns.text[0]]!r}. Mend or remove it."
         raise table.source.error(problem + columns.advice(for_text=True), table.place(number))
-    text = "\n".join(filter(None, [as_text(part).strip() for part in parts]))
-    if len(text) > limits.TEXT_CHARACTERS:
+    if len(text := joined_text(parts)) > limits.TEXT_CHARACTERS:
         problem = f"the text is over the limit of {limits.TEXT_CHARACTERS:,} characters. Shorten or remove it."
         raise table.source.error(problem, table.place(number))
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return text
 
 
 def _unjudged(table: Table, number: int, cells: Sequence[Any], columns: Columns) -> tuple[str, ...]:

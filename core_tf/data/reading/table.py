@@ -88,6 +88,19 @@ def as_text(cell: Any) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
+def text_parts(cells: Sequence[Any]) -> list[Any] | None:
+    """Lists the values in a text's cells, with each list opened. Gives None if they make no text."""
+    parts = [part for cell in cells for part in (cell or [""] if isinstance(cell, list) else [cell])]
+    is_text = any(part is not MISSING for part in parts) and not any(isinstance(p, (dict, list, bytes)) for p in parts)
+    return parts if is_text else None
+
+
+def joined_text(parts: Sequence[Any]) -> str:
+    """Makes the text that a model reads. A byte-level BPE has tokens for spaces, so every way in must do the same."""
+    text = "\n".join(filter(None, [as_text(part).strip() for part in parts]))
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
 def number_in(cell: Any) -> float | None:
     """The number that a cell holds, also with a decimal comma or as a percentage; else None."""
     found = re.fullmatch(r"([-+]?\d*[.,]?\d+(?:[eE][-+]?\d+)?) ?(%?)", as_text(cell).strip()[:100])

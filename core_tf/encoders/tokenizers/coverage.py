@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -43,12 +44,12 @@ class Coverage:
         if unreadable and self._unreadable >= max(self._checked / 10, min(3, self._checked / 2)):
             self._has_warned = True
             log.warning(
-                "%d of %d texts that were checked, such as %r, are mostly unknown tokens or single characters to this "
+                "%d of %d texts that were checked, such as one in %s script, are mostly unknown tokens or single characters to this "
                 "model, so their scores mean little. Train with --recipe=multilingual, or with an --encoder made for "
                 "their language.",
                 self._unreadable,
                 self._checked,
-                unreadable[0][:30],
+                _script(unreadable[0]),
             )
 
     def unreadable(self, texts: Sequence[str]) -> list[str]:
@@ -78,6 +79,12 @@ class Coverage:
     def _knows_east_asian(self) -> bool:
         tokens = self._tokenizer.vocabulary.spellings
         return sum(_is_east_asian(token[0]) for token in tokens if token) >= _EAST_ASIAN_TOKENS
+
+
+def _script(text: str) -> str:
+    """Names the script of most of a text's letters. The text itself must stay out of a server's log."""
+    names = Counter(unicodedata.name(letter, "unnamed").split()[0] for letter in text if letter.isalpha())
+    return names.most_common(1)[0][0].title().replace("Cjk", "CJK")
 
 
 def _letters(text: str) -> int:
