@@ -123,9 +123,9 @@ class Predictor(Generic[ModelT, ScorerT]):
 
     def load(self) -> ScorerT:
         """Loads the scorer, unless that is done. Threads may call it at once."""
-        if self._load_scorer:  # Checked before the lock too, which a forked process may inherit closed.
+        if self._load_scorer is not None:  # Before the lock too, which a forked process may inherit closed.
             with self._loading:
-                if self._load_scorer:
+                if self._load_scorer is not None:
                     self._scorer = self._load_scorer()
                     self._load_scorer = None  # It holds the weights' file, whose mapped pages count as memory in use.
         return self._scorer

@@ -85,7 +85,7 @@ def add_version(source, folder):
 
 @pytest.fixture(scope="module")
 def server(model_dir):
-    with running(model_dir, "--max_texts=5", "--max_body_bytes=200000", "--max_answer_bytes=1000") as server:
+    with running(model_dir, "--max_texts=5", "--max_body_bytes=200000", "--max_answer_bytes=900") as server:
         yield server
 
 
@@ -155,9 +155,9 @@ def test_it_is_on_loopback_with_a_status_and_docs_that_need_no_other_host(server
         (PREDICT, {"instances": [{"b64": "!"}]}, 400, "base64"),
         (PREDICT, {"instances": ["a"], "signature_name": "from_token_ids"}, 400, "serving_default"),
         (PREDICT, {"instances": ["a"] * 6}, 413, "--max_texts is 5"),
-        (PREDICT, {"instances": ["a"] * 5}, 413, "--max_answer_bytes is 1000"),
+        (PREDICT, {"instances": ["a"] * 5}, 413, "--max_answer_bytes is 900"),
         (PREDICT, {"instances": ["a"], "top_k": 1}, 400, "/tag"),
-        ("/tag", {"texts": ["a"] * 5, "top_k": 7}, 413, "--max_answer_bytes is 1000"),
+        ("/tag", {"texts": ["a"] * 5, "top_k": 7}, 413, "--max_answer_bytes is 900"),
         ("/tag", {"texts": ["a"] * 6}, 413, "--max_texts is 5"),
         ("/tag", {"texts": ["a"], "topk": 1}, 400, '"topk" is unknown'),
         ("/tag", {"texts": ["a"], "top_k": True}, 400, "top_k is true"),

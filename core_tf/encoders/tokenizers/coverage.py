@@ -44,9 +44,9 @@ class Coverage:
         if unreadable and self._unreadable >= max(self._checked / 10, min(3, self._checked / 2)):
             self._has_warned = True
             log.warning(
-                "%d of %d texts that were checked, such as one in %s script, are mostly unknown tokens or single characters to this "
-                "model, so their scores mean little. Train with --recipe=multilingual, or with an --encoder made for "
-                "their language.",
+                "%d of %d texts that were checked, such as one in %s script, are mostly unknown tokens or single "
+                "characters to this model, so their scores mean little. Train with --recipe=multilingual, or with an "
+                "--encoder made for their language.",
                 self._unreadable,
                 self._checked,
                 _script(unreadable[0]),
