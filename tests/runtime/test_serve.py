@@ -189,7 +189,7 @@ def test_a_large_body_is_refused_before_it_is_sent_while_it_is_sent_and_without_
 
 @pytest.mark.slow
 def test_a_full_server_lets_a_small_request_through_refuses_a_large_one_and_drops_those_of_clients_that_left(model_dir):
-    large = json.dumps({"texts": ["the parcel is late " * 30] * 20_000})
+    large = json.dumps({"texts": ["the parcel is late " * 15] * 20_000})
     with running(model_dir, "--threads=1", "--max_texts=20000", "--max_queue=41000") as server:
         waiting = [server.begin("/tag", large) for _ in range(2)]
         wait_until(lambda: server.metric("queued_texts") > 30_000, server.process)
