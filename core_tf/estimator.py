@@ -38,6 +38,7 @@ from core_tf.runs.settings import SHARED_OPTIONS
 from core_tf.training.finish import tuning
 from core_tf.training.pipeline import train
 from core_tf.training.resolve.plan import earlier_labels
+from core_tf.training.resolve.teacher import Teacher
 
 
 @dataclass(frozen=True)
@@ -94,8 +95,11 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
             values.setdefault(name, default)
         reading = Schema(label_separator=values.get("label_separator"))
         data = in_memory.training_data(X, y, validation, reading.label_separator)
-        options, earlier = PrepareOptions.from_values(values), earlier_labels(values, run)
-        train(values, prepare(data.train, data.val, options, reading, earlier), run)
+        if values.get("teacher"):
+            train(values, Teacher(values).prepare(data.train, data.val, reading, ReadOptions()), run)
+        else:
+            options, earlier = PrepareOptions.from_values(values), earlier_labels(values, run)
+            train(values, prepare(data.train, data.val, options, reading, earlier), run)
         if data.columns:
             write_json(run.path / _COLUMNS_FILE, {"columns": data.columns})
         if hasattr(self, "tuning_"):

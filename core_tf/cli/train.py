@@ -12,7 +12,7 @@ from core_tf.data.reading.options import ReadOptions
 from core_tf.data.splitting.options import PrepareOptions
 from core_tf.errors import UserError
 from core_tf.options import REQUIRED, Options, option
-from core_tf.runs.settings import SHARED_OPTIONS
+from core_tf.runs.settings import SHARED_OPTIONS, TrainingOptions
 
 if TYPE_CHECKING:
     from core_tf.data.splitting.prepare import Dataset
@@ -41,7 +41,7 @@ RECIPE_OPTIONS = (*SHARED_OPTIONS, ReadOptions)
 OPTIONS = (TrainFlags, DryRunFlags, *RECIPE_OPTIONS)
 COMMON_FLAGS = (
     *("run_dir", "train", "val", "dry_run", "recipe", "model", "encoder", "max_length"),
-    *("epochs", "batch_size", "learning_rate", "seed", "init_from"),
+    *("epochs", "batch_size", "learning_rate", "seed", "init_from", "teacher"),
     *("labels", "label_map", "date_column", "group_column", "unjudged", "text_columns", "label_columns"),
 )
 
@@ -53,7 +53,7 @@ def run(values: Values) -> None:
 
         print_json(describe(*plan_training(values, *_inputs(values))))
     elif best := train_from_files(values):
-        print_json({"run_dir": str(values["run_dir"]), "best": best})
+        print_json({"run_dir": str(values["run_dir"]), "best": best, **_beside_teacher(values)})
 
 
 def train_from_files(values: Values) -> dict[str, Any] | None:
@@ -64,17 +64,28 @@ def train_from_files(values: Values) -> dict[str, Any] | None:
     return best.to_json() if best else None
 
 
+def _beside_teacher(values: Values) -> dict[str, Any]:
+    if not values.get("teacher"):
+        return {}
+    from core_tf.reporting.student import compare_with_teacher
+
+    return {"teacher": compare_with_teacher(values["run_dir"], values["teacher"])}
+
+
 def _inputs(values: Values) -> tuple[Dataset, RunFolder]:
     from core_tf.data.reading.training_files import split_paths
     from core_tf.data.splitting.prepare import prepare_files
     from core_tf.runs.folder import RunFolder
     from core_tf.training.resolve.plan import earlier_labels
+    from core_tf.training.resolve.teacher import Teacher
 
     files = TrainFlags.from_values(values)
+    reading, preparing = ReadOptions.from_values(values), PrepareOptions.from_values(values)
+    run = RunFolder(files.run_dir)
+    if TrainingOptions.from_values(values).teacher:
+        return Teacher(values).read_files(split_paths(files.train), files.val, reading), run
     if not (files.train or values.get("labels")):
         raise UserError("--train is required: a file of labelled texts. With none yet, give --labels.")
     if files.val and not files.train:
         raise UserError("Without --train there is nothing for --val to choose. Use its rows in `core-tf tune --data`.")
-    reading, preparing = ReadOptions.from_values(values), PrepareOptions.from_values(values)
-    run = RunFolder(files.run_dir)
     return prepare_files(split_paths(files.train), files.val, reading, preparing, earlier_labels(values, run)), run

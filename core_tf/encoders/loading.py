@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from core_tf.encoders import saved
+from core_tf.encoders import convolution, saved
 from core_tf.encoders.architectures import architecture_of
 from core_tf.encoders.encoder import INPUT_NAMES, Encoder, symbolic_inputs
 from core_tf.encoders.options import EncoderOptions
@@ -24,7 +24,7 @@ from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.weights import load_weights
 from core_tf.encoders.word_level import build_word_encoder
 from core_tf.errors import UserError
-from core_tf.nn.config import BertConfig, EncoderConfig
+from core_tf.nn.config import BertConfig, ConvolutionConfig, EncoderConfig
 
 log = logging.getLogger(__name__)
 Scope = Callable[[], AbstractContextManager[Any]]
@@ -50,12 +50,13 @@ def load_saved_encoder(folder: Path, description: dict[str, Any], options: Encod
     if description["hub_graph"]:
         return _load_hub(str(folder / saved.HUB_FOLDER))
     model_type = description.get("model_type", "bert")  # Before format version 3, all had BERT's blocks.
-    config = architecture_of(model_type).config_type(**description["config"])
+    config_type = ConvolutionConfig if model_type == convolution.MODEL_TYPE else architecture_of(model_type).config_type
+    config = config_type(**description["config"])
     tokenizer = load_tokenizer(folder, description["tokenizer"])
     if isinstance(config, BertConfig) and not config.num_layers:
         return build_word_encoder(config, tokenizer)
     facts = {name: description[name] for name in ("has_pooler", "prompt") if name in description}
-    return dataclasses.replace(_build(config, tokenizer, options, model_type), **facts)
+    return dataclasses.replace(build_encoder(config, tokenizer, options, model_type), **facts)
 
 
 def with_fast_blocks(encoder: Encoder) -> Encoder:
@@ -65,12 +66,17 @@ def with_fast_blocks(encoder: Encoder) -> Encoder:
     return _in_fast_encoder(encoder, EncoderOptions(encoder=str(encoder.hub_folder)), nullcontext)
 
 
-def _build(config: EncoderConfig, tokenizer: Tokenizer, options: EncoderOptions, model_type: str = "bert") -> Encoder:
-    """An encoder of that shape, whose weights are all zero."""
+def build_encoder(
+    config: EncoderConfig, tokenizer: Tokenizer, options: EncoderOptions, model_type: str = "bert"
+) -> Encoder:
+    """Builds an encoder of that shape, whose weights are to be loaded next."""
     rates = {"hidden_dropout": options.encoder_dropout, "attention_dropout": options.attention_dropout}
-    changes: dict[str, Any] = {name: rate for name, rate in rates.items() if rate is not None}
+    changes: dict[str, Any] = {name: rate for name, rate in rates.items() if rate is not None and hasattr(config, name)}
     config = dataclasses.replace(config, **changes)
-    layer = architecture_of(model_type).build_layer(config, options.freeze_word_table)
+    if isinstance(config, ConvolutionConfig):
+        layer = convolution.ConvolutionEncoder(config, options.freeze_word_table)
+    else:
+        layer = architecture_of(model_type).build_layer(config, options.freeze_word_table)
     layer(symbolic_inputs())
     return Encoder(layer, tokenizer, config, model_type=model_type)
 
@@ -92,7 +98,7 @@ def _load_hugging_face(name: str, options: EncoderOptions, building: Scope) -> E
         )
     values: Any = hugging_face.Weights(download.hugging_face_folder(name))
     with building():
-        encoder = _build(config, tokenizer, options, hugging_face.read_model_type(folder))
+        encoder = build_encoder(config, tokenizer, options, hugging_face.read_model_type(folder))
     # Only `--model=bert` reads a pooler, so it may be missing.
     lacking = {own: w.numpy() for own, w in encoder.weights.items() if "pooler" in own and own not in set(values)}
     load_weights(encoder.layer, ChainMap(lacking, values), name)
@@ -115,7 +121,7 @@ def _in_fast_encoder(original: Encoder, options: EncoderOptions, building: Scope
         assert isinstance(original.config, BertConfig)
         config = dataclasses.replace(original.config, approximate_gelu=approximate_gelu)
         with scope():
-            encoder = _build(config, original.tokenizer, options)
+            encoder = build_encoder(config, original.tokenizer, options)
         load_weights(encoder.layer, values, options.encoder)
         return encoder
 

@@ -15,16 +15,21 @@ from onnx import helper, numpy_helper
 from core_tf.encoders.encoder import INPUT_NAMES
 from core_tf.export.onnx_bert import OnnxBert
 from core_tf.export.onnx_builder import OPSET, RUNTIME_DOMAIN, Graph
+from core_tf.export.onnx_convolution import OnnxConvolution
 from core_tf.export.onnx_modern_bert import OnnxModernBert
 from core_tf.models.head import Encoded, Tensors
 from core_tf.models.network import Network
-from core_tf.nn.config import BertConfig, ModernBertConfig
+from core_tf.nn.config import BertConfig, ConvolutionConfig, ModernBertConfig
 from core_tf.runtime.format import GRAPH_INPUT, GRAPH_OUTPUT, GRAPH_SHORTLIST
 from core_tf.runtime.predictor import open_session, usable_cores
 
 _IR_VERSION = 8  # That of the opset. The library's default may be too new for the runtime.
 _SWITCHES = "switches"
-_ENCODERS: dict[type, Any] = {BertConfig: OnnxBert, ModernBertConfig: OnnxModernBert}
+_ENCODERS: dict[type, Any] = {
+    BertConfig: OnnxBert,
+    ModernBertConfig: OnnxModernBert,
+    ConvolutionConfig: OnnxConvolution,
+}
 
 
 class OnnxNetwork:

@@ -94,10 +94,14 @@ class BertShortlist(Head):
 
 
 def softmax_loss(targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor | float) -> tf.Tensor:
-    """Sets each true label against all the false ones, `[batch]`. An `UNJUDGED` label is neither."""
-    is_true, is_false = tf.cast(targets == 1, tf.float32), (targets != 1) & (targets != UNJUDGED)
-    false_total = tf.reduce_logsumexp(tf.where(is_false, logits, -1e4), axis=1, keepdims=True)
-    return tf.reduce_sum(tf.nn.softplus(false_total - logits) * is_true * weights, axis=1)
+    """Sets each true label against all the false ones, `[batch]`.
+
+    An `UNJUDGED` label is neither, and one with a teacher's probability is partly each.
+    """
+    truth, falsity = tf.maximum(targets, 0.0), tf.where(targets == UNJUDGED, 0.0, 1 - targets)
+    false_logits = tf.where(falsity > 0, logits + tf.math.log(tf.maximum(falsity, 1e-9)), -1e4)
+    false_total = tf.reduce_logsumexp(false_logits, axis=1, keepdims=True)
+    return tf.reduce_sum(tf.nn.softplus(false_total - logits) * truth * weights, axis=1)
 
 
 class ShortlistNetwork(Network):

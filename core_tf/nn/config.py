@@ -47,4 +47,15 @@ class ModernBertConfig:
         return layer in self.local_layers
 
 
-EncoderConfig = Union[BertConfig, ModernBertConfig]
+@dataclass(frozen=True)
+class ConvolutionConfig:
+    """The shape of a word table under one convolution."""
+
+    vocab_size: int
+    hidden_size: int
+    max_positions: int
+    hidden_dropout: float
+    num_layers: int = 1
+
+
+EncoderConfig = Union[BertConfig, ModernBertConfig, ConvolutionConfig]

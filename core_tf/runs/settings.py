@@ -63,6 +63,12 @@ class TrainingOptions(Options):
     )
     seed: int = option(0, "Fixes the held-out rows, the head, the order and dropout.", at_least=0, below=2**31)
     init_from: Path | None = option(None, "An earlier run to start from; labels are matched by name.")
+    teacher: Path | None = option(None, "A run whose scores a smaller model, its student, is to learn.")
+    student_layers: int | None = option(
+        None, "The teacher's layers that a student keeps; with 0 it has one convolution instead.", at_least=0
+    )
+    student_width: int = option(128, "The width of a student that has the convolution.", at_least=1)
+    made_up_texts: int = option(0, "The texts that are made for a student, by cutting and joining others.", at_least=0)
     checkpoint_steps: int | None = option(
         None, "Steps between checkpoints; else one every ten minutes. Each validation saves one.", at_least=1
     )
@@ -77,6 +83,10 @@ class TrainingOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.teacher and self.student_layers is None:
+            raise UserError("--teacher needs the shape of its student. Give --recipe=fast or --recipe=fastest.")
+        if self.student_layers is not None and not self.teacher:
+            raise UserError("A student learns from another run. Train that first, and name it with --teacher.")
         if self.folds == 1:
             raise UserError("--folds=1 would leave no row to train on. Give 2 or more, or 0 for no estimate.")
         if not self.svm_c or not all(re.fullmatch(r"\d*\.?\d+(e-?\d\d?)?", c) and float(c) for c in self.svm_c):

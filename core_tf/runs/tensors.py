@@ -47,7 +47,7 @@ class TensorFile(Mapping[str, np.ndarray]):
             self._file = safe_open(path, framework="numpy")
             metadata = self._file.metadata()
             self.notes: dict[str, Any] = json.loads(metadata["notes"])
-            self._checksum = metadata["crc32"]
+            self.checksum = metadata["crc32"]
             checksum = _text_checksum(metadata["notes"])
             if metadata.get("notes_crc32", checksum) != checksum:  # Format versions 1 and 2 lack it.
                 raise ValueError("wrong checksum")
@@ -68,7 +68,7 @@ class TensorFile(Mapping[str, np.ndarray]):
 
     def verified(self) -> TensorFile:
         """Gives this file, once its checksum is found right."""
-        if _checksum(self.values()) != self._checksum:
+        if _checksum(self.values()) != self.checksum:
             raise DamagedFile(f"{self.path} is damaged (wrong checksum). Restore it from a good copy.")
         return self
 

@@ -36,12 +36,13 @@ def describe(plan: Plan, holdout: Holdout) -> dict[str, Any]:
 
 def _length(plan: Plan, holdout: Holdout) -> dict[str, Any]:
     """Counts the steps of the model's own fit. An SVM has one for each value of C."""
-    if plan.kind.is_solved or not holdout.train:
+    if plan.kind.is_solved or not (holdout.train or plan.teacher):
         return {"steps": len(plan.options.svm_c) if holdout.train else 0, "epochs": None}
     labels = holdout.labels
     texts = words_to_train_on(label_words(labels.names, labels.descriptions), labels, plan.settings.model)
-    rows = len(holdout.train) + len(label_text_rows(plan.run.label_words if plan.run.has_checkpoint else texts))
-    if plan.settings.model.label_words and not plan.kind.shortlists:
+    noted = plan.teacher or (plan.run if plan.run.has_checkpoint else None)
+    rows = len(holdout.train) + len(label_text_rows(noted.label_words if noted else texts)) + plan.added_texts
+    if plan.settings.model.label_words and not (plan.kind.shortlists or plan.teacher):
         log.info("The labels' words count as rows. Training drops those that do not help, and may take fewer steps.")
     stages = [plan.settings.training] * bool(plan.kind.first_stage) + [plan.options]
     schedules = [Schedule([0] * rows, options) for options in stages]

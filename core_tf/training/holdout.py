@@ -77,6 +77,8 @@ def hold_out(plan: Plan) -> Holdout:
         _report_labels(labels, len(train))
         return labels
 
+    if plan.teacher and not data.val:
+        return Unscored(data.rows, labels_of(data.rows))
     if not data.val and plan.is_few and not (plan.must_hold_out and data.rows):
         if data.rows:
             log.info("No --val: all %d rows train, since they are few.", len(data.rows))
@@ -86,7 +88,7 @@ def hold_out(plan: Plan) -> Holdout:
         return CrossValidated(data.rows, labels, folds) if folds else Unscored(data.rows, labels)
 
     if data.val:
-        holdout = HeldOut(data.rows, labels_of(data.rows), data.val)
+        holdout = HeldOut(data.rows, labels_of(data.rows), data.val, data.test)
     else:
         avoided = seen & (not plan.resumes or plan.run.manifest.holds_out_unseen)
         train, val, test = split_rows(data.rows, avoided, plan.splitting, training.seed)
@@ -98,6 +100,18 @@ def hold_out(plan: Plan) -> Holdout:
         holdout = HeldOut(train, labels_of(train), val, test)
     _warn_of_unfair_rows(holdout, plan)
     return holdout
+
+
+def fingerprints(plan: Plan, holdout: Holdout) -> dict[str, dict[str, Any]]:
+    """Identifies all that a run learns from: its splits, and for a student its untagged texts and its teacher."""
+    if not plan.teacher:
+        return holdout.fingerprints
+    untagged = [Example(0, text) for text in plan.data.untagged]
+    return {
+        **holdout.fingerprints,
+        "untagged": {"rows": len(untagged), "sha256": _hash(untagged)},
+        "teacher": {"crc32": plan.teacher.open_model().weights.checksum},
+    }
 
 
 def _report_labels(labels: LabelSet, rows: int) -> None:

@@ -10,6 +10,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import core_tf
+from core_tf.data.examples import Example
 from core_tf.data.labels.label_set import LabelSet
 from core_tf.data.reading.options import Schema
 from core_tf.data.splitting.splits import date_range
@@ -24,7 +25,7 @@ from core_tf.runs.published import PublishedModel
 from core_tf.runs.trained_rows import TrainedRows
 from core_tf.runs.validation import Validation, selection_score
 from core_tf.training.finish.finishing import Finished
-from core_tf.training.holdout import Holdout
+from core_tf.training.holdout import Holdout, fingerprints
 from core_tf.training.resolve.plan import Plan
 
 if TYPE_CHECKING:
@@ -45,9 +46,10 @@ def record_start(plan: Plan, holdout: Holdout, encoder: Encoder, inherited: Tuni
         unjudged_counts=labels.unjudged_counts,
         label_map=dict(labels.label_map),
         reading=dataclasses.asdict(plan.data.reading),
-        data=holdout.fingerprints,
+        data=fingerprints(plan, holdout),
         encoder=encoder.describe(),
         packages={"core-tf": core_tf.__version__, **{name: version(name) for name in _PACKAGES}},
+        label_words=plan.teacher.manifest.label_words if plan.teacher else {},
         inherited_aim=dataclasses.asdict(inherited) if inherited else None,
         is_few=plan.is_few,
         holds_out_unseen=True,
@@ -64,7 +66,8 @@ def record_start(plan: Plan, holdout: Holdout, encoder: Encoder, inherited: Tuni
     if not plan.resumes:
         run.store_inputs(encoder, holdout.stored_rows())
     if not plan.resumes or not run.trained_rows_file.exists():
-        TrainedRows.of(holdout.train, plan.seen).write(run.trained_rows_file)
+        untagged = [Example(0, text) for text in plan.data.untagged if plan.teacher]
+        TrainedRows.of([*holdout.train, *untagged], plan.seen).write(run.trained_rows_file)
 
 
 class Selection:

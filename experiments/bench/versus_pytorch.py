@@ -12,6 +12,7 @@ import numpy as np
 
 from core_tf.encoders.sources import download, hugging_face
 from core_tf.errors import UserError
+from core_tf.nn.config import BertConfig
 from experiments.bench.contender import LABELS, Batches
 from experiments.bench.options import BenchFlags, Workload
 from experiments.bench.processes import in_turns, started, times_faster
@@ -119,5 +120,6 @@ def _spread_batches(texts: list[str], count: int, size: int) -> Batches:
 def _forward_flops(lengths: list[int], folder: Path) -> float:
     """The encoder's matrix products on real tokens; padding earns nothing."""
     config = hugging_face.read_config(folder)
+    assert isinstance(config, BertConfig)
     hidden, inner = config.hidden_size, config.intermediate_size
     return config.num_layers * sum(2 * n * (4 * hidden**2 + 2 * hidden * inner) + 4 * n**2 * hidden for n in lengths)

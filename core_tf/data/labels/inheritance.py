@@ -39,7 +39,7 @@ def warn_of_earlier_names(earlier: LabelSet, labels: Collection[str]) -> None:
 
 def with_absent_unjudged(rows: Sequence[Example], absent: Sequence[str], may_mask: bool) -> Sequence[Example]:
     """Marks the absent labels as unjudged on all rows. As a "no" on every row, they would be trained away."""
-    if not absent:
+    if not (absent and rows):
         return rows
     said = f"No row has {listed(absent)}, which the earlier run learnt. They stay, unless --label_map drops them"
     if not may_mask or len(rows) * len(absent) > _MOST_UNJUDGED_PAIRS:

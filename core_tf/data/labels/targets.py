@@ -16,7 +16,10 @@ _MOST_WEIGHT = 10  # More would let a handful of rows decide each step.
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """Holds a sparse `[rows, labels]` matrix: 1 is yes, `UNJUDGED` is not known, and an absent entry is no."""
+    """Holds a sparse `[rows, labels]` matrix: 1 is yes, `UNJUDGED` is not known, and an absent entry is no.
+
+    A student trains on its teacher's probabilities, which lie in between.
+    """
 
     matrix: sparse.csr_matrix
 

@@ -47,15 +47,17 @@ def read_training_files(
     by_file: bool = False,
     declared: Collection[str] = (),
     label_map: Mapping[str, str | None] | None = None,
+    remembered: Schema | None = None,
 ) -> tuple[list[Example], Schema]:
     """Joins the files' rows, and gives how the first was read. A row replaces those of earlier files with its text.
 
     With `by_file`, a label that a file never uses is unjudged on its rows. Names that `label_map` joins count as one
-    label. A reviewer may type any name that is `declared`, mapped, or in another file.
+    label. A reviewer may type any name that is `declared`, mapped, or in another file. `remembered` is how an
+    earlier run read its files.
     """
     renamed = label_map or {}
     known = {*declared, *renamed, *filter(None, renamed.values())}
-    files, schema = _read_files(paths, options, split_column, known)
+    files, schema = _read_files(paths, options, split_column, known, remembered)
     names = {name for file in files for name in file.names if renamed.get(name, name)}
     used = [{renamed.get(name, name) for name in file.names} for file in files]
     unused = [{name for name in names if renamed.get(name, name) not in own} for own in used]
@@ -68,18 +70,18 @@ def read_training_files(
         added = tuple(sorted(absent)) if by_file else ()
         rows = [row._replace(unjudged=row.unjudged + added) for row in file.rows] if added else file.rows
         examples = _corrected(examples, file.path, rows, absent) if examples else rows
-    return examples, schema or Schema(**dataclasses.asdict(options))
+    return examples, schema or remembered or Schema(**dataclasses.asdict(options))
 
 
 def _read_files(
-    paths: Sequence[Path], options: ReadOptions, split_column: str | None, known: set[str]
+    paths: Sequence[Path], options: ReadOptions, split_column: str | None, known: set[str], remembered: Schema | None
 ) -> tuple[list[_File], Schema | None]:
     """Reads the user's own files by the flags, and then the tables of `review`, whose names are checked by them."""
     files: dict[Path, _File] = {}
     first: Schema | None = None
     reviewed = {path: table for path in paths if (table := _review_table(path, options))}
     for path in (path for path in paths if path not in reviewed):
-        reading = read_file(path, options, split_column, remembered=first)
+        reading = read_file(path, options, split_column, remembered=first or remembered)
         log_columns(path, reading)
         names = {name for row in reading.examples for name in (*row.labels, *row.unjudged)}
         names.update(reading.label_columns if reading.resolved.indicators else ())

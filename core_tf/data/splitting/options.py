@@ -25,7 +25,9 @@ class PrepareOptions(Options):
     min_label_count: int = option(1, "Drop labels that are on fewer rows.", at_least=1)
     label_map: Path | None = option(None, "A JSON object from old label names to new; null drops a label.")
     untagged: str = option("keep", "What to do with rows that have no label.", choices=("keep", "skip"))
-    untagged_data: Path | None = option(None, "Without --train: some of your texts, from which the rule is set.")
+    untagged_data: Path | None = option(
+        None, "More of your texts: for --teacher to score, or to set the rule of a model without --train."
+    )
     unjudged: str | None = option(
         None,
         "by_file: a label that one of the files never uses is unjudged on its rows, not a no.",

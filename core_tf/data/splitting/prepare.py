@@ -37,6 +37,7 @@ class Dataset:
     labels: LabelSet = LabelSet()  # Counted on all of `rows`, to which its map and its structure are applied already.
     reading: Schema = Schema()  # For reading later files in the same way.
     untagged: Sequence[str] = ()  # The texts of `--untagged_data`.
+    test: Sequence[Example] = ()  # A teacher's test rows.
 
 
 def prepare_files(
@@ -57,10 +58,14 @@ def prepare_files(
     data = prepare(examples, val_rows, options, schema, earlier, declared)
     if not options.untagged_data:
         return data
-    untagged = [row.text for row in stream_texts(options.untagged_data, reading, schema) if row.text]
-    if len(untagged) < _LEAST_UNTAGGED:
-        raise UserError(f"--untagged_data has {len(untagged)} texts. Give {_LEAST_UNTAGGED} or more, or leave it out.")
-    return dataclasses.replace(data, untagged=untagged)
+    return dataclasses.replace(data, untagged=read_untagged(options.untagged_data, reading, schema))
+
+
+def read_untagged(path: Path, reading: ReadOptions, remembered: Schema) -> list[str]:
+    texts = [row.text for row in stream_texts(path, reading, remembered) if row.text]
+    if len(texts) < _LEAST_UNTAGGED:
+        raise UserError(f"--untagged_data has {len(texts)} texts. Give {_LEAST_UNTAGGED} or more, or leave it out.")
+    return texts
 
 
 def prepare(
@@ -76,7 +81,7 @@ def prepare(
     `earlier` holds the labels of `--init_from`. `declared` is what `--labels` says, if that was read already.
     """
     if train and options.untagged_data:
-        raise UserError("--untagged_data only serves a model that is made from names alone. Leave out it or --train.")
+        raise UserError("--untagged_data serves a student, or a model from names alone. Leave out it or --train.")
     if shown := next((example for example in train if example.labels), None):
         log.info("A row as understood: %s", show_row(shown))
     if empty := sum(not example.text for example in train):
@@ -86,7 +91,7 @@ def prepare(
     labels = _final_labels(train, options, earlier, declared or Declared({}))
 
     def prepared(examples: Sequence[Example], split: str) -> Sequence[Example]:
-        return labels.structure.settled(_handle_untagged(relabel(examples, labels.label_map), options, split), split)
+        return labels.structure.settled(handle_untagged(relabel(examples, labels.label_map), options, split), split)
 
     train = prepared(train, "training")
     _warn_of_contradictions(train)
@@ -165,7 +170,7 @@ def _report_declared(path: Path, declared: Mapping[str, str], counts: Mapping[st
         )
 
 
-def _handle_untagged(examples: Sequence[Example], options: PrepareOptions, split: str) -> Sequence[Example]:
+def handle_untagged(examples: Sequence[Example], options: PrepareOptions, split: str) -> Sequence[Example]:
     tagged = [example for example in examples if example.labels]
     if untagged := len(examples) - len(tagged):
         if options.untagged == "skip":

@@ -53,7 +53,7 @@ def finish(plan: Plan, holdout: Holdout, load_scorer: Callable[[StoredModel], Lo
     stored = run.open_model(run.candidate if has_candidate else None)
     model, objective = stored.model, published.objective
     validation, is_scored = model.validation, model.validation.micro_f1 is not None
-    wants_blend = options.blend_words and is_scored and not validation.blend
+    wants_blend = options.blend_words and is_scored and bool(holdout.train) and not validation.blend
     wants_calibration = options.calibrate and is_scored and not model.calibration
     wants_rule = objective is not None and not model.is_tuned
     if not (has_candidate or wants_blend or wants_calibration or wants_rule):

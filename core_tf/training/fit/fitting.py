@@ -21,6 +21,7 @@ from core_tf.models.bert_shortlist import BertShortlist
 from core_tf.models.network import Network
 from core_tf.runs.validation import OutOfFold, OutOfFoldRecord, Validation
 from core_tf.training.fit.cross_validation import cross_validate, schedule_without_validation
+from core_tf.training.fit.distilling import distil
 from core_tf.training.fit.feed import Tokenized, tokenize
 from core_tf.training.fit.label_start import LabelStart
 from core_tf.training.fit.loop import Loop
@@ -63,6 +64,8 @@ def fit(plan: Plan, holdout: Holdout, compute: Compute) -> float:
     if plan.start_from and not run.has_checkpoint:
         earlier = EarlierRun(plan.start_from, holdout.labels.label_map)
     with repeatable(options.seed, options.deterministic):
+        if plan.teacher:
+            return distil(plan, holdout, compute)
         network = start_network(plan, holdout, earlier, compute)
         if compute.is_chief:
             record_start(plan, holdout, network.encoder, earlier.model.objective if earlier else None)

@@ -28,6 +28,7 @@ from core_tf.runs.trained_rows import TrainedRows
 log = logging.getLogger(__name__)
 FEW_ROWS, MANY_LABELS, STORED_RUN = "few rows", "many labels", "the run being resumed"
 _STARTED_FROM_WORDS = ("bert_peak", "core_peak", SHORTLIST_MODEL)
+_STUDENT_MODELS = ("bert_peak", "bert_mean", SHORTLIST_MODEL)
 _MOST_HELD_OUT_FOR_A_SHORTLIST = 3000  # Most of its labels have few rows, so they miss each one that is held out.
 
 
@@ -52,7 +53,8 @@ class Plan:
     is_few: bool
     must_hold_out: bool  # Even if the rows are few.
     start_from: Path | None  # The run whose weights training starts from.
-    seen: TrainedRows | None  # What the weights of `--init_from` were trained on.
+    seen: TrainedRows | None  # What the weights of `--init_from` or `--teacher` were trained on.
+    teacher: RunFolder | None = None
 
     @property
     def kind(self) -> Kind:
@@ -62,10 +64,17 @@ class Plan:
     def options(self) -> TrainingOptions:
         """The training options, as a second stage has them if the model is one."""
         options, stage = self.settings.training, self.kind.first_stage
+        if self.teacher:  # Its texts are cropped before the teacher scores them.
+            return dataclasses.replace(options, crop=None)
         if not stage:
             return options
         own = {name: getattr(options, source) for name, source in stage.second_stage_flags.items()}
         return dataclasses.replace(options, min_steps=0, **own)
+
+    @property
+    def added_texts(self) -> int:
+        """Counts the texts that a student trains on beside the tagged rows."""
+        return len(self.data.untagged) + self.settings.training.made_up_texts if self.teacher else 0
 
 
 def earlier_labels(flags: Mapping[str, Any], run: RunFolder) -> LabelSet:
@@ -82,11 +91,12 @@ def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
     run.check_is_ours()
     resumes, init_from, sources = run.has_progress, flags.get("init_from"), getattr(flags, "sources", {})
     given = {name: Setting(value, sources.get(name, USER)) for name, value in flags.items()}
-    earlier = (run if resumes else RunFolder.trained(init_from)) if init_from else None
+    teacher = RunFolder.trained(flags["teacher"]) if flags.get("teacher") else None
+    earlier = (run if resumes else RunFolder.trained(init_from)) if init_from else teacher
     model = flags.get("model", (earlier.settings if earlier else Settings()).model.model)
     kind = MODELS[model]
     can_be_few = kind.is_pretrained and not kind.decodes and (not resumes or run.manifest.is_few)
-    is_few = len(data.rows) <= (FewRowsOptions.from_values(flags).few_rows if can_be_few else 0)
+    is_few = len(data.rows) <= (FewRowsOptions.from_values(flags).few_rows if can_be_few else 0) and not teacher
 
     label_count = len(data.labels.counts)
     if _needs_shortlist(flags, label_count, is_few, run if resumes else earlier, resumes):
@@ -103,7 +113,7 @@ def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
     )
     layers: list[Layer] = [  # A later layer wins.
         _layer(families.defaults(model), f"default of --model={model}"),
-        _inherited(earlier, flags) if earlier else {},
+        _inherited(earlier, flags, "--teacher" if teacher else "--init_from") if earlier else {},
         _layer({"label_words": True} if data.labels.descriptions else {}, "--labels"),
         many_by_default,
         few_by_default,
@@ -132,7 +142,8 @@ def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
         is_few=is_few,
         must_hold_out=cannot_cross_validate or any(map(flags.get, ("val_share", "test_share", "date_column"))),
         start_from=init_from,
-        seen=seen and (seen.behind() if resumes else TrainedRows.of([], seen)),
+        seen=seen and (seen.behind() if earlier is run else TrainedRows.of([], seen)),
+        teacher=teacher,
     )
     _check_is_trainable(plan, label_count)
     return plan
@@ -185,25 +196,25 @@ def words_to_train_on(words: Mapping[str, LabelText], labels: LabelSet, model: M
     return {label: own for label, own in words.items() if label in wanted}
 
 
-def _inherited(earlier: RunFolder, flags: Mapping[str, Any]) -> Layer:
-    """Gives the model settings of the `--init_from` run, which are the new run's defaults."""
+def _inherited(earlier: RunFolder, flags: Mapping[str, Any], flag: str) -> Layer:
+    """Gives the model settings of the run that `flag` names, which are the new run's defaults."""
     values = dataclasses.asdict(earlier.settings.model)
     model, manifest = values["model"], earlier.manifest
     if MODELS[model].family != MODELS[flags.get("model", model)].family:
         raise UserError(
             f"{earlier.path} holds --model={model}, which has no weights that --model={flags['model']} "
-            "could start from. Leave out one of --init_from and --model."
+            f"could start from. Leave out one of {flag} and --model."
         )
     for name in ("encoder", "embedding_size", "vocabulary_size"):
         if name not in families.foreign_flags(model) and flags.get(name, values[name]) != values[name]:
             raise UserError(
-                f"{earlier.path} was trained on --{name}={values[name]}, and --init_from cannot change "
+                f"{earlier.path} was trained on --{name}={values[name]}, and {flag} cannot change "
                 "the encoder. Leave out one of the two flags."
             )
     # A table that was frozen for few rows says nothing about these rows. `label_words` stays, as it shapes the head.
     if manifest.is_few and FEW_ROWS in manifest.sources.get("freeze_word_table", FEW_ROWS):
         del values["freeze_word_table"]
-    return _layer(values, "--init_from")
+    return _layer(values, flag)
 
 
 def _stored(run: RunFolder, flags: Mapping[str, Any]) -> Layer:
@@ -230,7 +241,9 @@ def _check_is_trainable(plan: Plan, label_count: int) -> None:
             f"data has {label_count:,}. Give --recipe=english or --recipe=multilingual, without --model. If the number "
             "surprises you, check how the file is read with `core-tf inspect`."
         )
-    if not data.rows and (model.model not in _STARTED_FROM_WORDS or not model.label_words):
+    if plan.teacher and model.model not in _STUDENT_MODELS:
+        raise UserError(f"A student cannot be --model={model.model}, only {', '.join(_STUDENT_MODELS)}.")
+    if not (data.rows or plan.teacher) and (model.model not in _STARTED_FROM_WORDS or not model.label_words):
         raise UserError(
             "Without --train, the model is made from the labels' words, which needs --model=bert_peak and "
             "--label_words. Give --recipe=english or --recipe=multilingual."

@@ -10,16 +10,16 @@ from typing import Any
 from core_tf.data.labels.texts import label_text_rows
 from core_tf.errors import UserError
 from core_tf.runs.folder import RunFolder
-from core_tf.training.holdout import Holdout
+from core_tf.training.holdout import Holdout, fingerprints
 from core_tf.training.resolve.plan import Plan
 from core_tf.training.resolve.schedule import Schedule
 
 log = logging.getLogger(__name__)
 _LENGTH = {"epochs", "min_steps", "max_epochs", "max_steps", "policy_epochs"}
 _MAY_CHANGE = _LENGTH | {"patience", "checkpoint_steps", "keep_checkpoint", "deterministic"}
-_MAY_CHANGE |= {"precision", "xla", "micro_batch_tokens", "independent_dropout"}
+_MAY_CHANGE |= {"precision", "xla", "micro_batch_tokens", "independent_dropout", "teacher"}  # Its folder may move.
 _MAY_BE_ADDED = {"blend_words", "calibrate"}
-_SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
+_SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test", "untagged": "untagged"}
 
 
 def check_resumable(plan: Plan, holdout: Holdout) -> None:
@@ -30,12 +30,14 @@ def check_resumable(plan: Plan, holdout: Holdout) -> None:
     before, now = run.settings.values(), plan.settings.values()
     changed = [name for name in now if now[name] != before[name] and not (name in _MAY_BE_ADDED and now[name])]
     differences = [f"--{name} was {before[name]}, now {now[name]}" for name in changed if name not in _MAY_CHANGE]
-    stored, given = run.manifest.data, holdout.fingerprints
+    stored, given = run.manifest.data, fingerprints(plan, holdout)
     differences += [
         f"the {name} data differs ({_rows(stored.get(split))} rows then, {_rows(given.get(split))} now)"
         for split, name in _SPLIT_NAMES.items()
         if stored.get(split) != given.get(split)
     ]
+    if stored.get("teacher") != given.get("teacher"):
+        differences.append("the teacher's weights differ")
     if labels.unjudged_counts and not run.manifest.unjudged_counts:
         differences.append("it has no unjudged labels (--blanks=no reads blanks as it did)")
     if set(labels.names) != set(run.labels.names) and stored["train"] == given["train"]:
@@ -61,8 +63,8 @@ def has_ended_without_checkpoint(plan: Plan, holdout: Holdout) -> bool:
     run = plan.run
     if not plan.resumes or run.has_checkpoint or plan.kind.is_solved:
         return False
-    rows = len(holdout.train) + len(label_text_rows(run.label_words))
-    return not holdout.train or Schedule([0] * rows, plan.options).is_finished(run.read_history())
+    rows = len(holdout.train) + len(label_text_rows(run.label_words)) + plan.added_texts
+    return not (holdout.train or plan.teacher) or Schedule([0] * rows, plan.options).is_finished(run.read_history())
 
 
 def remaining_stages(plan: Plan, holdout: Holdout) -> Iterator[Plan]:
