@@ -179,6 +179,14 @@ def test_tuning_lasts_through_more_steps_and_a_new_run_starts_from_this_one(hund
     assert {tuple(own["found_by"]) for own in alone["labels"].values()} == {("encoder",)}
 
 
+def test_a_student_has_a_shortlist_too_and_learns_its_teachers(hundreds, tmp_path):
+    folder, _ = hundreds
+    flags = "--made_up_texts=0", "--epochs=5", "--learning_rate=2e-2", "--noblend_words", "--precision=float32"
+    files = f"--teacher={folder / 'run'}", f"--train={folder / 'train.jsonl'}", f"--run_dir={tmp_path}"
+    assert cli("train", "--recipe=fastest", *files, *flags).json["teacher"]["own_micro_f1"] > 0.5
+    assert RunFolder(tmp_path).settings.model.model == "bert_shortlist"
+
+
 def test_two_replicas_train_and_score_as_one_does(hundreds, tmp_path, monkeypatch):
     folder, command = hundreds
     predict = ("predict", f"--run_dir={tmp_path}", f"--data={folder / 'test.jsonl'}")

@@ -33,8 +33,8 @@ def take_four_steps(recipe, *more):
     return RunFolder(Path("run")).settings.model
 
 
-def test_each_recipe_has_a_test_here():
-    assert set(RECIPES) == {"english", "multilingual", "tiny"}
+def test_each_recipe_has_a_test_here_or_among_the_students():
+    assert set(RECIPES) == {"english", "multilingual", "tiny", "fast", "fastest"}
 
 
 @pytest.mark.slow
@@ -91,4 +91,6 @@ def test_the_path_of_the_earlier_flag_file_still_gives_its_model():
 def test_inspect_estimates_truncation_for_a_recipe():
     assert cli("inspect", f"--data={TICKETS}", "--json").json["room_for_text"] == 320 - 3 - 7
     assert cli("inspect", f"--data={TICKETS}", "--json", "--recipe=english").json["room_for_text"] == 254
-    assert cli("inspect", f"--data={TICKETS}", "--recipe=german").refused_with("english, multilingual, tiny")
+    assert cli("inspect", f"--data={TICKETS}", "--recipe=german").refused_with(
+        "english, fast, fastest, multilingual, tiny"
+    )

@@ -67,9 +67,9 @@ def run(values: common.Values) -> None:
     layout = Layout(predictor.labels, flags.scores, header if flags.keep_columns else None, allowed, has_sure)
     total = None
     if path and path.is_file():  # A first pass finds a broken row now, and not after hours.
-        total = 0
+        total, is_workbook = 0, flags.format == "xlsx"
         for total, example in enumerate(examples, 1):
-            if flags.format == "xlsx":
+            if is_workbook:
                 check_fits_workbook(total, layout.header, layout.own_cells(example))
         with common.silenced():
             _, examples = common.unlabelled_rows(predictor.model.reading, values)

@@ -14,17 +14,17 @@ class OnnxConvolution:
     """Adds to `graph` what `ConvolutionEncoder` computes, for rows without padding."""
 
     def __init__(self, encoder: Encoder, graph: Graph) -> None:
-        self._graph, self._width = graph, encoder.config.hidden_size
+        self._graph = graph
         self._weights = {name: value.numpy() for name, value in {**encoder.weights, **encoder.frozen_weights}.items()}
 
     def __call__(self, token_ids: str, segment_ids: str, lengths: str | None) -> tuple[str, str]:
         graph, op, weights, tokens = self._graph, self._graph.op, self._weights, np.array([1])
         vectors = graph.look_up(weights[WORD_TABLE], token_ids)
         mean = op("ReduceMean", vectors, tokens, keepdims=0)
-        padded = op("Pad", vectors, np.array([0, 1, 0, 0, 1, 0]))
-        before = op("Slice", padded, np.array([0]), np.array([-2]), tokens)
-        after = op("Slice", padded, np.array([2]), np.array([2**31]), tokens)
-        windows = op("Reshape", op("Concat", before, vectors, after, axis=2), np.array([-1, 3 * self._width]))
-        local = op("Reshape", *graph.products(windows, weights[KERNEL]), op("Shape", vectors))
+        table = np.pad(weights[WORD_TABLE], [(0, 1), (0, 0)])  # Its last row stands for a missing neighbour.
+        padded = op("Pad", token_ids, np.array([0, 1, 0, 1]), np.int32(len(table) - 1))
+        positions = op("Range", np.int64(0), op("Gather", op("Shape", token_ids), np.int64(1)), np.int64(1))
+        windows = op("Gather", padded, op("Add", op("Unsqueeze", positions, tokens), np.arange(3)), axis=1)
+        local = op("Reshape", graph.product_of_rows(table, windows, weights[KERNEL]), op("Shape", vectors))
         whole = op("Unsqueeze", op("Gemm", mean, weights[MEAN_KERNEL], weights[BIAS]), tokens)
         return op("Add", vectors, op("Relu", op("Add", local, whole))), mean

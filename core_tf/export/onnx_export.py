@@ -17,6 +17,7 @@ from core_tf.export.onnx_check import SelfCheck
 from core_tf.inference.held_out import drift_reference
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.models import MODELS
+from core_tf.nn.config import ConvolutionConfig
 from core_tf.runs.folder import RunFolder
 from core_tf.runtime.format import GRAPH_FILE, TOKENIZER_FILE, ExportedModel, write_next_version
 from core_tf.runtime.predictor import OnnxPredictor
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 EXPORTABLE = tuple(
     name for name, kind in MODELS.items() if kind.is_pretrained and not kind.decodes and name != "bert_onelab"
 )
+_CONVOLUTION_TOKENS = 2048
 _MOST_BYTES = 2_000_000_000  # In an ONNX file.
 _SHARES_IN_FLOAT32 = (1 / 8, 1 / 4, 1 / 2, 1)  # Of the products, tried in turn if int8 spoils the answers.
 
@@ -63,6 +65,8 @@ def _write(predictor: RunPredictor, folder: Path, export_dir: Path, int8: bool) 
         constraints=predictor.model.constraints,
         calibration=predictor.model.calibration,
     )
+    if isinstance(network.encoder.config, ConvolutionConfig):  # So little arithmetic that each call's own cost counts.
+        model = dataclasses.replace(model, micro_batch_tokens=_CONVOLUTION_TOKENS)
     folder.mkdir()
     pipeline = {"version": "1.0", "added_tokens": [], **network.tokenizer.pipeline()}
     (folder / TOKENIZER_FILE).write_text(json.dumps(pipeline, ensure_ascii=False), encoding="utf-8")

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,17 @@ from core_tf.reporting import sheets
 from core_tf.terminal import printable
 
 _DECIMALS = 8
+_ROWS_AT_ONCE = 128  # Enough to spread NumPy's cost for each call, and little memory with 10,000 labels.
+_JSON = json.JSONEncoder(ensure_ascii=False, default=str)
 WriteAnswers = Callable[[Sequence[Example], Prediction], None]
+
+
+class Answer(NamedTuple):
+    """What is written for one text."""
+
+    labels: list[str]  # Best first.
+    sure: list[bool]  # One value, or none if the rule makes no promise.
+    scores: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -47,33 +57,38 @@ class Layout:
         """The cells that a table takes from the input."""
         return (example.id, example.text) if self.kept is None else example.cells
 
-    def row(self, example: Example, answer: Prediction) -> list[Any]:
-        """One row of a table, from the prediction for that one text."""
-        chosen, scores = self._answer(answer)
-        row = [*self.own_cells(example), self._cell(chosen), *_sure(answer)]
+    def row(self, example: Example, answer: Answer) -> list[Any]:
+        """One row of a table."""
+        row, scores = [*self.own_cells(example), self._cell(answer.labels), *answer.sure], answer.scores
         if self.scores == "all" and not self._has_too_many:
             return row + list(map(sheets.Score, scores.values()))
         if self.scores == "all":
             row.append(self._cell(list(scores)))
         return row + ["|".join(f"{score:.{_DECIMALS}f}" for score in scores.values())] * (self.scores != "none")
 
-    def record(self, example: Example, answer: Prediction) -> dict[str, Any]:
-        """One object of JSON Lines, from the prediction for that one text."""
+    def record(self, example: Example, answer: Answer) -> dict[str, Any]:
+        """One object of JSON Lines."""
         values = [example.id] if self.kept is None else list(map(_json_value, example.cells))
-        chosen, scores = self._answer(answer)
-        return dict(zip(self._keys, [*values, chosen, *_sure(answer), *[scores] * (self.scores != "none")]))
+        return dict(zip(self._keys, [*values, answer.labels, *answer.sure, *[answer.scores] * (self.scores != "none")]))
 
-    def _answer(self, answer: Prediction) -> tuple[list[str], dict[str, float]]:
-        """Gives a text's labels, best first, and the scores that are to be written."""
-        chosen = [self.labels[label] for label in answer.chosen(0)]
+    def answers(self, prediction: Prediction) -> Iterator[Answer]:
+        for start in range(0, len(prediction.scores), _ROWS_AT_ONCE):
+            part = prediction.rows(slice(start, start + _ROWS_AT_ONCE))
+            chosen = part.names(self.labels, best_first=True)
+            sure = itertools.repeat([]) if part.sure is None else part.sure[:, None].tolist()
+            yield from map(Answer, chosen, sure, self._scores(part, chosen))
+
+    def _scores(self, part: Prediction, chosen: list[list[str]]) -> list[dict[str, float]]:
         if self.scores != "all":
-            return chosen, dict(zip(chosen, _rounded(np.sort(answer.scores[answer.predicted])[::-1])))
+            best_first = -np.sort(-np.where(part.predicted, part.scores, -1))[:, : max(map(len, chosen))]
+            return [dict(zip(*row)) for row in zip(chosen, _rounded(best_first))]
         if self._has_too_many:
-            scores = zip(answer.labels[0], _rounded(answer.scores[0]))
-            return chosen, {self.labels[label]: score for label, score in scores if self._is_shown[label]}
-        return chosen, dict(
-            zip(self._shown, _rounded(answer.for_all_labels(len(self.labels)).scores[0, self._is_shown]))
-        )
+            return [
+                {self.labels[label]: score for label, score in zip(*row) if self._is_shown[label]}
+                for row in zip(part.labels.tolist(), _rounded(part.scores))
+            ]
+        scores = part.for_all_labels(len(self.labels)).scores[:, self._is_shown]
+        return [dict(zip(self._shown, row)) for row in _rounded(scores)]
 
     @cached_property
     def _is_shown(self) -> np.ndarray:
@@ -112,14 +127,14 @@ def answer_writer(path: Path | None, output_format: str, layout: Layout) -> Iter
         with text_output(path) as file:
 
             def write(examples: Sequence[Example], prediction: Prediction) -> None:
-                for record in map(layout.record, examples, _each_row(prediction)):
-                    print(printable(json.dumps(record, ensure_ascii=False, default=str)), file=file)
+                for record in map(layout.record, examples, layout.answers(prediction)):
+                    file.write(printable(_JSON.encode(record)) + "\n")
                 file.flush()
 
             yield write
     else:
         with sheets.sheet_writer(path, output_format, layout.header) as write_rows:
-            yield lambda examples, prediction: write_rows(map(layout.row, examples, _each_row(prediction)))
+            yield lambda examples, prediction: write_rows(map(layout.row, examples, layout.answers(prediction)))
 
 
 def _answer_names(names: list[str], own: Sequence[str]) -> list[str]:
@@ -135,15 +150,7 @@ def _answer_names(names: list[str], own: Sequence[str]) -> list[str]:
     return list(map(free, names))
 
 
-def _each_row(prediction: Prediction) -> Iterator[Prediction]:
-    return (prediction.rows(slice(row, row + 1)) for row in range(len(prediction.scores)))
-
-
-def _sure(answer: Prediction) -> list[bool]:
-    return [] if answer.sure is None else answer.sure.tolist()
-
-
-def _rounded(scores: np.ndarray) -> list[float]:
+def _rounded(scores: np.ndarray) -> list[list[float]]:
     return scores.astype(float).round(_DECIMALS).tolist()
 
 

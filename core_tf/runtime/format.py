@@ -44,6 +44,7 @@ class ExportedModel:
     constraints: Constraints = FLAT
     calibration: Calibration | None = None
     reference: Reference | None = None  # For `drift`.
+    micro_batch_tokens: int = 256  # With a transformer, more would leave the cache, and gain nothing.
 
     def __post_init__(self) -> None:
         rule, count = self.decision, len(self.labels)

@@ -32,7 +32,6 @@ from core_tf.runtime.format import (
     version_folders,
 )
 
-_MICRO_BATCH_TOKENS = 256  # More would leave the cache, and gain nothing.
 _ONLY_FATAL = 4  # A failure is raised, so the library need not print it too.
 
 
@@ -48,7 +47,7 @@ class OnnxScorer:
         self.tokenizer = Tokenizer.from_file(folder / TOKENIZER_FILE, model.unknown_id)
         self.coverage = Coverage(self.tokenizer, whole_words=False)
         self.text_windows, self.max_length = Windows(model.max_text_tokens), model.max_length
-        self._threads = threads
+        self._threads, self._micro_batch_tokens = threads, model.micro_batch_tokens
         self._overhead = model.max_length - model.max_text_tokens
         self._on_one_core = open_session(folder / GRAPH_FILE, threads=1)
         self._on_all_cores = (
@@ -73,7 +72,7 @@ class OnnxScorer:
         batches = list(self._micro_batches(rows))
 
         def score(batch: list[int], session: Any = self._on_one_core) -> None:
-            outputs = session.run(list(results), {GRAPH_INPUT: np.stack([rows[index] for index in batch])})
+            outputs = session.run(list(results), {GRAPH_INPUT: np.array([rows[index] for index in batch])})
             for result, output in zip(results.values(), outputs):
                 result[batch] = output
 
@@ -91,7 +90,7 @@ class OnnxScorer:
         for index, row in enumerate(rows):
             by_length[len(row)].append(index)
         for length, indices in sorted(by_length.items(), reverse=True):
-            size = max(_MICRO_BATCH_TOKENS // (length + self._overhead), 1)
+            size = max(self._micro_batch_tokens // (length + self._overhead), 1)
             yield from (indices[start : start + size] for start in range(0, len(indices), size))
 
     @contextmanager

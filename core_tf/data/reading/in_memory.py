@@ -36,7 +36,7 @@ def texts(X: Any) -> list[str]:
         raise UserError("X must be a list of texts, or one column of them.")
     values = []
     for row, value in enumerate(_rows(X)):
-        cells = list(value) if _is_sequence(value) else [value]
+        cells = [value] if isinstance(value, str) or not _is_sequence(value) else list(value)
         if len(cells) != 1:
             raise UserError(
                 f"X has {len(cells)} columns. Give a list of texts, or one column of them; join several first."

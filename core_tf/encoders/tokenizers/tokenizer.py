@@ -8,7 +8,7 @@ import unicodedata
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from core_tf import limits
 from core_tf.encoders.tokenizers.vocabulary import SpecialTokens, Vocabulary
 from core_tf.files import written_whole
 
-_REMEMBERED_WORDS = 100_000
+_REMEMBERED_WORDS, _LONGEST_REMEMBERED = 200_000, 40  # Some 40 MB at most.
 _BEFORE_SPACES = re.compile(r"(?<=\S)(?= )")
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 
@@ -30,6 +30,21 @@ class WordPieces(NamedTuple):
     ids: np.ndarray  # `[pieces]`
     word_of_piece: np.ndarray  # `[pieces]`: an index into `spans`.
     spans: list[tuple[int, int]]  # Each word's start and end in the text as it was written.
+
+
+class _Words(dict[str, bytes]):
+    """Gives each word's ids, packed, and remembers those of the words that it has cut lately."""
+
+    def __init__(self, backend: tokenizers.Tokenizer) -> None:
+        self._backend = backend
+
+    def __missing__(self, word: str) -> bytes:
+        packed = array("i", self._backend.encode(word).ids).tobytes()
+        if len(self) >= _REMEMBERED_WORDS:
+            self.clear()
+        if len(word) <= _LONGEST_REMEMBERED:
+            self[word] = packed
+        return packed
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,12 +78,7 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str], keep: int) -> tuple[list[np.ndarray], int]:
         """The first `keep` ids of each text, and the number of texts that had more."""
-
-        @lru_cache(_REMEMBERED_WORDS)
-        def packed_ids(word: str) -> bytes:
-            return array("i", self.backend.encode(word).ids).tobytes()
-
-        rows, cut = [], 0
+        rows, cut, packed_ids = [], 0, self._words.__getitem__
         for text in texts:
             words = self._parts(readable_part(text))
             ids = np.frombuffer(b"".join(map(packed_ids, words[: keep + 1])), np.int32)
@@ -97,6 +107,10 @@ class Tokenizer:
             owners.append(len(spans) - 1)
         word_of_piece = np.array(owners[:keep], np.int64)
         return WordPieces(np.array(ids[:keep], np.int32), word_of_piece, spans[: word_of_piece.max(initial=-1) + 1])
+
+    @cached_property
+    def _words(self) -> _Words:
+        return _Words(self.backend)
 
     def _parts(self, text: str) -> list[str]:
         """Cuts a text at its spaces. For a byte-level BPE, each part keeps the spaces before it."""
@@ -129,8 +143,10 @@ class Tokenizer:
 
 def readable_part(text: str) -> str:
     """Cuts a text to the limit, and makes valid Unicode of it."""
-    valid = text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text[: limits.TOKENIZED_BYTES])
-    return valid[: limits.TOKENIZED_BYTES].encode()[: limits.TOKENIZED_BYTES].decode(errors="replace")
+    if text.isascii():
+        return text[: limits.TOKENIZED_BYTES]
+    valid = re.sub("[\ud800-\udfff]", "\ufffd", text[: limits.TOKENIZED_BYTES])
+    return valid.encode()[: limits.TOKENIZED_BYTES].decode(errors="replace")
 
 
 def _backend(pipeline: dict[str, Any]) -> tokenizers.Tokenizer:

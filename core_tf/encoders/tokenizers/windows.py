@@ -30,5 +30,7 @@ class Windows:
 
     def cut_all(self, rows: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
         """Gives the windows of one or more rows, and the index of each row's first, as `reduceat` takes them."""
+        if max(map(len, rows), default=0) <= self.size:  # As a rule they all fit.
+            return list(rows), np.arange(len(rows))
         by_row = [self.cut(row) for row in rows]
         return [window for windows in by_row for window in windows], np.cumsum([0, *map(len, by_row[:-1])])

@@ -14,6 +14,7 @@ from core_tf.data.reading.source import Source
 from core_tf.data.reading.table import MISSING, Row, Table
 
 _RECORDS_FOR_HEADER = 1000
+_DECODER = json.JSONDecoder(strict=False)
 _EXAMPLE = '{"text": "...", "labels": ["..."]}'
 Records = Iterator[tuple[int, Any]]
 
@@ -83,7 +84,7 @@ def _document(source: Source, lines: Iterator[tuple[int, str]]) -> Any:
 
 def _parse(source: Source, text: str, line: int) -> Any:
     try:
-        value = json.loads(text.strip("\ufeff").rstrip(), strict=False)
+        value = _DECODER.decode(text.strip("\ufeff").rstrip())
         if text.count("[") + text.count("{") > limits.JSON_DEPTH and _is_too_deep(value):
             raise RecursionError
     except RecursionError as error:

@@ -1,0 +1,110 @@
+"""Students: what they take from a teacher, what the teacher scores, and that they are ordinary runs."""
+
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from core_tf import CoreClassifier, Tagger
+from core_tf.data.reading.reader import read_examples
+from core_tf.encoders.tokenizers.windows import Windows
+from core_tf.inference.predictor import Scores
+from core_tf.runs.folder import RunFolder
+from core_tf.runs.settings import TrainingOptions
+from core_tf.training.fit.transfer_set import transfer_set
+from tests.support import TEXTS, TICKETS, cli, score_matrix, write_jsonl, write_texts
+
+ROWS = read_examples(TICKETS)
+
+
+@pytest.mark.parametrize("has_shortlist", [False, True])
+def test_each_target_is_the_teachers_score_of_exactly_that_text(has_shortlist):
+    def of_text(ids):
+        return np.array([ids.sum() % 97 / 97, len(ids) / 100, 1e-5], np.float32)
+
+    def scores(ids):
+        dense = np.array(list(map(of_text, ids)))
+        return Scores(dense[:, ::-1], shortlist=np.tile([2, 1, 0], (len(ids), 1))) if has_shortlist else Scores(dense)
+
+    random = np.random.default_rng(0)
+    real = [random.integers(1000, size=length) for length in (0, 1, *random.integers(60, size=30))]
+    teacher, columns = SimpleNamespace(scores=scores, text_windows=Windows(62)), np.array([2, 0, 1])
+    options = TrainingOptions(crop=20, made_up_texts=5000)
+    ids, targets = transfer_set(real, teacher, columns, options)
+    np.testing.assert_allclose(targets.to_array()[:, columns], list(map(of_text, ids)), atol=2e-5)
+    assert len(ids) == 5032 and max(map(len, ids[32:])) == 20 and targets.matrix[:, 1].nnz == 0
+    assert all(map(np.array_equal, ids, real)) and len({own.tobytes() for own in ids}) > 4500
+    assert all(map(np.array_equal, ids, transfer_set(real, teacher, columns, options).ids))  # For a resumed run.
+
+
+def planned(teacher, folder, *flags):
+    return cli("train", "--dry_run", "--recipe=fast", f"--teacher={teacher}", f"--run_dir={folder / 'run'}", *flags)
+
+
+def test_it_takes_the_labels_and_the_held_out_rows_and_trains_on_none_of_those(run_dir, tmp_path):
+    teacher, whole = RunFolder(run_dir), planned(run_dir, tmp_path, f"--train={TICKETS}").json
+    assert whole["labels"] == teacher.labels.counts and whole["settings"]["max_length"]["source"] == "--teacher"
+    assert whole["rows"] == {split: data["rows"] for split, data in teacher.manifest.data.items()}
+
+    untagged = write_texts(tmp_path / "untagged.jsonl", [row.text.upper() for row in ROWS])
+    flags = f"--untagged_data={untagged}", "--made_up_texts=0", "--batch_size=1", "--epochs=1"
+    alone = planned(run_dir, tmp_path, *flags).json
+    assert alone["steps"] == whole["rows"]["train"] and alone["labels"].keys() == whole["labels"].keys()
+
+
+def test_rows_that_the_teacher_trained_on_never_grade_it(run_dir, tmp_path):
+    rows = [{"text": row.text, "labels": [*row.labels, "other"]} for row in ROWS]
+    file = write_jsonl(tmp_path / "all.jsonl", rows)
+    result, data = planned(run_dir, tmp_path, f"--train={file}", f"--val={file}"), RunFolder(run_dir).manifest.data
+    assert result.json["rows"]["val"] == len(ROWS) - data["train"]["rows"] and "teacher trained on them" in result.err
+    assert "other" not in result.json["labels"] and "does not know 'other'" in result.err
+
+
+def test_what_cannot_work_is_refused(run_dir, tmp_path):
+    train, run = f"--train={TICKETS}", f"--run_dir={tmp_path / 'run'}"
+    assert cli("train", "--recipe=fastest", train, run).refused_with("--teacher")
+    assert cli("train", f"--teacher={run_dir}", train, run).refused_with("--recipe=fast")
+    assert planned(tmp_path, tmp_path, train).refused_with("not a run folder")
+    assert planned(run_dir, tmp_path).refused_with("no texts", "--untagged_data")
+    assert planned(run_dir, tmp_path, train, "--val_share=0.2").refused_with("Leave out --val_share")
+    assert planned(run_dir, tmp_path, train, "--encoder=other").refused_with("--teacher cannot change")
+    assert planned(run_dir, tmp_path, train, "--model=core").refused_with("only bert_peak")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.both_stacks
+def test_the_fastest_learns_from_its_teacher_and_then_stands_alone(run_copy, tmp_path):
+    run, untagged = f"--run_dir={tmp_path / 'student'}", [f"Ticket {number} is open." for number in range(30)]
+    command = ("train", "--recipe=fastest", f"--teacher={run_copy}", f"--train={TICKETS}", run, "--made_up_texts=2000")
+    command += ("--student_width=32", "--epochs=4", "--learning_rate=1e-2", "--precision=float32")
+    beside = cli(*command, f"--untagged_data={write_texts(tmp_path / 'more.jsonl', untagged)}").json["teacher"]
+    assert beside["own_micro_f1"] > beside["micro_f1"] - 0.15 and beside["speed_ratio"] > 0
+    assert beside["interval"][0] <= beside["difference"] <= beside["interval"][1] and "test rows" in beside["source"]
+    assert cli(*command).refused_with("the untagged data differs")
+    assert planned(tmp_path / "student", tmp_path).refused_with("a student itself")
+    shutil.rmtree(run_copy)
+
+    seen = write_jsonl(tmp_path / "seen.jsonl", [{"text": untagged[0], "labels": ["bug"]}])
+    assert cli("evaluate", run, f"--data={seen}").json["trained_rows"] == 1
+    for evidence in cli("explain", run, f"--text={TEXTS[0]}", "--json").json["labels"].values():
+        assert evidence["bias"] + sum(evidence["weights"]) == pytest.approx(evidence["logit"], abs=1e-4)
+    expected = score_matrix(cli("predict", run, f"--data={write_texts(tmp_path / 'new.jsonl', TEXTS)}").rows)
+    assert cli("export", run, f"--export_dir={tmp_path / 'saved'}").code == 0
+    saved = tf.saved_model.load(tmp_path / "saved" / "1")
+    np.testing.assert_allclose(saved.signatures["serving_default"](tf.constant(TEXTS))["scores"], expected, atol=1e-5)
+    assert cli("export", run, f"--export_dir={tmp_path / 'onnx'}", "--to=onnx", "--int8").code == 0
+    by_name = np.argsort(RunFolder(tmp_path / "student").labels.names)
+    np.testing.assert_allclose(Tagger(tmp_path / "onnx").predict_proba(TEXTS), expected[:, by_name], atol=0.05)
+
+
+@pytest.mark.slow
+def test_the_fast_one_starts_from_the_teachers_first_layers(run_dir, tmp_path):
+    options = {"teacher": run_dir, "made_up_texts": 50, "blend_words": False, "precision": "float32"}
+    student = CoreClassifier(recipe="fast", max_steps=1, options=options)  # The first step's rate is 0.
+    student.fit([row.text for row in ROWS], [row.labels for row in ROWS]).save(tmp_path / "saved")
+    own, taught = (RunFolder(path).open_model().weights for path in (tmp_path / "saved", run_dir))
+    assert any("layer_0" in name for name in own) and not any("layer_1" in name for name in own)
+    assert all(np.allclose(own[name], taught[name]) for name in own if not name.startswith("head/"))
