@@ -36,6 +36,12 @@ def records(examples: Sequence[Example]) -> list[dict[str, Any]]:
     return [{"text": example.text, "labels": example.labels} for example in examples]
 
 
+def micro_f1(given: Sequence[Sequence[str]], rows: Sequence[dict[str, Any]]) -> float:
+    """Scores a list of names for each of the `records`. A true label that the system does not know counts as missed."""
+    truth = [row["labels"] for row in rows]
+    return 2 * sum(len(set(own) & set(true)) for own, true in zip(given, truth)) / sum(map(len, [*given, *truth]))
+
+
 def write_rows(path: Path, examples: Sequence[Example]) -> Path:
     path.write_text("\n".join(map(json.dumps, records(examples))))
     return path

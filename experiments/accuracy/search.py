@@ -14,7 +14,7 @@ import cpuinfo
 
 from core_tf.tagger import Tagger
 from experiments.accuracy.candidates import CANDIDATES, TASKS
-from experiments.verbs import ask_peer, records, timed_training, verb, write_rows
+from experiments.verbs import ask_peer, micro_f1, records, timed_training, verb, write_rows
 
 INT8_TASK = "banking"
 
@@ -80,9 +80,7 @@ class Search:
             return figures
         verb("export", run_dir, f"--export_dir={folder / 'int8'}", "--to=onnx", "--int8")
         given = Tagger(folder / "int8").predict([row.text for row in splits["test"]])
-        truth = [row.labels for row in splits["test"]]
-        hits = sum(len(set(own) & set(true)) for own, true in zip(given, truth))
-        return dataclasses.replace(figures, int8_test_micro_f1=2 * hits / sum(map(len, [*given, *truth])))
+        return dataclasses.replace(figures, int8_test_micro_f1=micro_f1(given, records(splits["test"])))
 
     def _run_peer(self, trial: Trial) -> Figures:
         assert self.peer_python

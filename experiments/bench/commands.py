@@ -6,6 +6,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,9 @@ def answer_commands(commands: Mapping[str, Callable[..., Any]]) -> None:
     """Reads each line of standard input as a list: a command's name, then its arguments."""
     for line in sys.stdin:
         name, *arguments = json.loads(line)
-        print(json.dumps(commands[name](*arguments)), flush=True)
+        with redirect_stdout(sys.stderr):  # A library's own prints are no answers.
+            answer = commands[name](*arguments)
+        print(json.dumps(answer), flush=True)
 
 
 def seconds(work: Callable[[], Any]) -> float:

@@ -35,10 +35,10 @@ class Process:
 
 @contextmanager
 def started(python: Path | str, module: str, job: Mapping[str, Any]) -> Iterator[Process]:
-    """Starts a module of this package, and waits for its first answer."""
+    """Starts a module of `experiments`, and waits for its first answer."""
     with tempfile.TemporaryDirectory() as scratch:
         write_json(job_file := Path(scratch) / "job.json", job)
-        command = [str(python), "-m", f"experiments.bench.{module}", str(job_file)]
+        command = [str(python), "-m", f"experiments.{module}", str(job_file)]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
             yield Process(process)
 

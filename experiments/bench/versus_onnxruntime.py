@@ -68,7 +68,7 @@ def _in_one_process(job: dict[str, Any], flags: BenchFlags) -> dict[str, Any]:
     result: dict[str, Any] = {}
 
     def side(name: str, python: Path | str = sys.executable) -> AbstractContextManager[Process]:
-        return started(python, "served", {**job, "side": name})
+        return started(python, "bench.served", {**job, "side": name})
 
     with side("tagger") as tagger, side("peer", flags.peer_python) as peer:
         difference = float(np.abs(np.subtract(tagger.ask("scores"), peer.ask("scores"))).max())
@@ -77,7 +77,7 @@ def _in_one_process(job: dict[str, Any], flags: BenchFlags) -> dict[str, Any]:
         result["largest_scores_difference"] = difference
         for kind, texts in job["texts"].items():
             log.info("Serving %s.", kind)
-            size, side_by_side = _best_setting(peer, kind)
+            size, side_by_side = best_setting(peer, kind, _BATCH_SIZES[kind])
             seconds = in_turns({"core_tf": tagger, "onnxruntime": peer}, flags.repeats, "tag", kind)
             rates = {name: len(texts) / statistics.median(times) for name, times in seconds.items()}
             result[kind] = {"texts_per_second": rates, "seconds": seconds, "peer_batch_size": size}
@@ -90,14 +90,14 @@ def _in_one_process(job: dict[str, Any], flags: BenchFlags) -> dict[str, Any]:
     return result
 
 
-def _best_setting(peer: Process, kind: str) -> tuple[int, bool]:
+def best_setting(peer: Process, kind: str, batch_sizes: tuple[int, ...]) -> tuple[int, bool]:
     """Finds the peer's quickest batch size and use of the cores for that kind of text, and leaves it with them."""
 
     def timed(setting: tuple[int, bool]) -> float:
         peer.ask("configure", *setting)
         return min(peer.ask("tag", kind) for _ in range(2))
 
-    best = min(itertools.product(_BATCH_SIZES[kind], (False, True)), key=timed)
+    best = min(itertools.product(batch_sizes, (False, True)), key=timed)
     peer.ask("configure", *best)
     return best
 

@@ -63,7 +63,10 @@ def _measure_precision(job: dict[str, Any], flags: BenchFlags) -> dict[str, Any]
         result[f"{task}_pytorch_setting"] = best._asdict()
         result[f"{task}_pytorch_tried"] = [{**setting._asdict(), "seconds": time} for setting, time in tried.items()]
         # New processes, so that each task has its own peak.
-        with started(sys.executable, "run_product", job) as product, started(flags.peer_python, "peer", job) as peer:
+        with (
+            started(sys.executable, "bench.run_product", job) as product,
+            started(flags.peer_python, "bench.peer", job) as peer,
+        ):
             processes = {"core_tf": product, "pytorch": peer}
             if bool(product.gpu) != bool(peer.gpu):
                 raise UserError(
@@ -96,7 +99,7 @@ def _measure_precision(job: dict[str, Any], flags: BenchFlags) -> dict[str, Any]
 
 def _try_settings(job: dict[str, Any], task: str, flags: BenchFlags) -> dict[Setting, float]:
     """Times PyTorch with each size of micro-batch, and then compiled with the best of them."""
-    with started(flags.peer_python, "peer", job) as peer:
+    with started(flags.peer_python, "bench.peer", job) as peer:
 
         def timed(setting: Setting, turns: int) -> float:
             peer.ask("configure", *setting)
