@@ -49,6 +49,7 @@ def write_model_card(run: RunPredictor, export: Predictor[Any, Any], folder: Pat
         manifest=run.run.manifest,
         model=settings.model,
         encoder=_encoder(settings.encoder) if MODELS[settings.model].is_pretrained else None,
+        is_student=bool(run.run.settings.training.teacher),
         labels=labels,
         listed=labels.names[:_LABELS_LISTED],
         is_calibrated=bool(run.model.calibration) and run.windows == run.model.windows,

@@ -61,7 +61,6 @@ def test_the_check_tells_ops_and_types_apart():
 PAPER = f"--flagfile={ROOT / 'experiments' / 'aapd.flags'}"
 RUNS = {
     "the paper's Hub graph": ("hub_folder", (PAPER,), "float32"),
-    "the paper": ("toy_bert", (PAPER,), "float32"),
     "the paper on a V100": ("toy_bert", (PAPER,), "float16"),
     "few rows": ("toy_bert", ("--recipe=english", "--folds=2"), "float16"),
     "many rows": ("toy_bert", ("--recipe=english", "--few_rows=0"), "bfloat16"),

@@ -96,6 +96,7 @@ def test_the_fastest_learns_from_its_teacher_and_then_stands_alone(run_copy, tmp
     saved = tf.saved_model.load(tmp_path / "saved" / "1")
     np.testing.assert_allclose(saved.signatures["serving_default"](tf.constant(TEXTS))["scores"], expected, atol=1e-5)
     assert cli("export", run, f"--export_dir={tmp_path / 'onnx'}", "--to=onnx", "--int8").code == 0
+    assert "a small student" in (tmp_path / "onnx" / "1" / "README.md").read_text("utf-8")
     by_name = np.argsort(RunFolder(tmp_path / "student").labels.names)
     np.testing.assert_allclose(Tagger(tmp_path / "onnx").predict_proba(TEXTS), expected[:, by_name], atol=0.05)
 
