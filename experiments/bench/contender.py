@@ -4,22 +4,33 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from experiments.bench.commands import answer_commands, read_job, seconds
 from experiments.memory import peak_host_bytes
 
-LABELS, MAX_LENGTH, WINDOW, RATE = 54, 320, 10, 5e-5
+LABELS, WINDOW, RATE = 54, 10, 5e-5
 Batches = list[list[str]]
 
 
-class Contender(ABC):
-    """CORE with `conv1d` attention, with the encoder's own dropout."""
+class Model(NamedTuple):
+    """The model that both sides build: `bert_peak`, or `core` with `conv1d` attention."""
 
+    head: str
+    max_length: int
+    crop: int  # The most tokens of a text in training.
+    attention_dropout: float
+
+    @property
+    def added_tokens(self) -> int:
+        return LABELS + 3 if self.head == "core" else 2
+
+
+class Contender(ABC):
     @abstractmethod
-    def __init__(self, encoder: str, precision: str) -> None: ...
+    def __init__(self, encoder: str, model: Model, precision: str) -> None: ...
 
     @abstractmethod
     def own_commands(self) -> dict[str, Callable[..., Any]]:
@@ -31,7 +42,7 @@ class Contender(ABC):
 
     @abstractmethod
     def trainer(self, batches: Batches) -> Callable[[], None]:
-        """Tokenizes, and returns a function that takes one whole optimiser step on each batch."""
+        """Tokenizes and crops, and returns a function that takes one whole optimiser step on each batch."""
 
     @abstractmethod
     def token_ids(self, texts: list[str]) -> list[list[int]]: ...
@@ -64,7 +75,7 @@ def targets(rows: int) -> np.ndarray:
 def serve(kind: type[Contender]) -> None:
     """Answers each command on standard input with one line of JSON."""
     job = read_job()
-    contender = kind(job["encoder"], job["precision"])
+    contender = kind(job["encoder"], Model(*job["model"]), job["precision"])
     contender.scores([job["one_text"]])
     trainers: list[Callable[[], None]] = []
 

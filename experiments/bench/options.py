@@ -34,8 +34,10 @@ class BenchFlags(Options):
     data: Path | None = option(None, "A file of texts; AAPD's test split is downloaded if not given.")
     comments: Path | None = option(None, "A file of short texts; else the first 3 to 25 words of those of --data.")
     json: Path | None = option(None, "A file for the figures.")
-    repeats: int = option(3, "Timed turns for each side.", at_least=1)
-    encoders: tuple[str, ...] = option(("minilm", "bert_base"), "Which encoders to time. The first is also served.")
+    repeats: int = option(3, "Timed turns for each side; beside PyTorch, the least.", at_least=1)
+    encoders: tuple[str, ...] = option(
+        ("minilm", "bert_base"), "CORE's encoders. The first is also the recipe's, and is served."
+    )
     parts: tuple[str, ...] = option(PARTS, "Which comparisons to make.")
     bfloat16: bool | None = option(None, "Whether to time bfloat16 too; else where the hardware has it.")
     compile: bool = option(True, "Try torch.compile, which needs a C++ compiler.")

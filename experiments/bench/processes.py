@@ -12,8 +12,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from scipy import stats
+
 from core_tf.errors import UserError
 from core_tf.files import write_json
+
+_SETTLED_WITHIN, _MOST_TURNS = 0.1, 60
 
 
 class Process:
@@ -43,15 +47,36 @@ def started(python: Path | str, module: str, job: Mapping[str, Any]) -> Iterator
             yield Process(process)
 
 
-def in_turns(processes: Mapping[str, Process], repeats: int, *command: Any) -> dict[str, list[float]]:
-    """Gives each side's seconds. The first turn warms up, and does not count. Who goes first alternates."""
+def in_turns(
+    processes: Mapping[str, Process], repeats: int, *command: Any, until_settled: bool = False
+) -> dict[str, list[float]]:
+    """Gives each side's seconds. The first turn warms up, and does not count. Who goes first alternates.
+
+    With `until_settled`, two sides go on after `repeats` turns until the interval of their ratio is narrow.
+    """
     seconds: dict[str, list[float]] = {name: [] for name in processes}
-    for turn in range(1 + repeats):
-        for name in sorted(processes, reverse=turn % 2 == 1):
+    for process in processes.values():
+        process.ask(*command)
+    for turn in range(max(repeats, _MOST_TURNS * until_settled)):
+        if turn >= repeats and _is_settled(*seconds.values()):
+            break
+        for name in sorted(processes, reverse=turn % 2 == 0):
             seconds[name].append(processes[name].ask(*command))
-    return {name: times[1:] for name, times in seconds.items()}
+    return seconds
 
 
 def times_faster(ours: Sequence[float], theirs: Sequence[float]) -> float:
     """Gives the median of the turns' ratios."""
     return statistics.median(other / own for own, other in zip(ours, theirs))
+
+
+def ratio_interval(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float] | None:
+    """Gives a 95% interval of `times_faster`, from the order of the ratios alone. Under six turns there is none."""
+    ratios = sorted(other / own for own, other in zip(ours, theirs))
+    rank = int(stats.binom.ppf(0.025, len(ratios), 0.5))
+    return (ratios[rank - 1], ratios[-rank]) if rank else None
+
+
+def _is_settled(*seconds: Sequence[float]) -> bool:
+    ends = ratio_interval(*seconds)
+    return ends is not None and all(abs(end / times_faster(*seconds) - 1) <= _SETTLED_WITHIN for end in ends)

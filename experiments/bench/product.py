@@ -17,18 +17,26 @@ from core_tf.models.options import ModelOptions
 from core_tf.runs.settings import TrainingOptions
 from core_tf.training.fit.feed import StepRows, feed
 from core_tf.training.fit.step import TrainStep
-from experiments.bench.contender import LABELS, MAX_LENGTH, RATE, WINDOW, Batches, Contender, head_weights, targets
+from experiments.bench.contender import LABELS, RATE, WINDOW, Batches, Contender, Model, head_weights, targets
 
 
 class Product(Contender):
-    def __init__(self, encoder: str, precision: str) -> None:
+    def __init__(self, encoder: str, model: Model, precision: str) -> None:
         tf.config.experimental.enable_tensor_float_32_execution(False)  # As in PyTorch.
-        options = ModelOptions(encoder=encoder, max_length=MAX_LENGTH, window=WINDOW)
+        self.model = model
+        options = ModelOptions(
+            model=model.head,
+            encoder=encoder,
+            max_length=model.max_length,
+            attention_dropout=model.attention_dropout,
+            window=WINDOW,
+        )
         self.compute = Compute(ComputeOptions(precision=precision), one_device=True)
         with self.compute.building():
             self.network = Network(load_pretrained(options), [str(label) for label in range(LABELS)], options)
         convolution, classifier = head_weights(self.network.encoder.config.hidden_size)
-        self.network.weights["head/convolution/kernel"].assign(convolution)
+        if model.head == "core":
+            self.network.weights["head/convolution/kernel"].assign(convolution)
         self.network.weights["head/classifier/kernel"].assign(classifier)
         self.scorer = NetworkScorer(self.network, self.compute)
 
@@ -40,7 +48,7 @@ class Product(Contender):
         return np.concatenate([self.scorer.scores(tokenizer.encode(batch, keep)[0])[0] for batch in batches])
 
     def trainer(self, batches: Batches) -> Callable[[], None]:
-        ids, _ = self.network.tokenizer.encode(sum(batches, []), self.network.sequence.max_text_tokens)
+        ids = [row[: self.model.crop] for row in map(np.array, self.token_ids(sum(batches, [])))]
         step = TrainStep(self.network, TrainingOptions(), self.compute)
         truth, rows = targets(len(ids)), np.arange(len(ids)).reshape(len(batches), -1)
         data = [StepRows([ids[row] for row in batch], truth[batch]) for batch in rows]

@@ -43,10 +43,15 @@ def versus_pytorch(results: dict[str, dict[str, Any]]) -> str:
     ]
     best = [
         f"{name}, each side in its best precision{'' if result['bfloat16'] else ' (bfloat16 is unmeasured)'}: "
-        f"training {result['train_vs_best_pytorch']:.2f} x, prediction {result['predict_vs_best_pytorch']:.2f} x."
+        f"training {_best_ratio(result, 'train')}, prediction {_best_ratio(result, 'predict')}."
         for name, result in results.items()
     ]
     return "\n".join([markdown_table(["", *sides], rows), "", *summaries, *best])
+
+
+def _best_ratio(result: dict[str, Any], task: str) -> str:
+    low, high = result[f"{task}_vs_best_pytorch_interval"]
+    return f"{result[f'{task}_vs_best_pytorch']:.2f} x (95% interval {low:.2f} to {high:.2f})"
 
 
 def serving(result: dict[str, Any]) -> str:

@@ -31,10 +31,9 @@ _BATCH_SIZES = {"abstracts": (1, 2, 4, 8), "comments": (8, 16, 32, 64)}
 _SAME_MODEL_TOLERANCE = 0.05  # Each side rounds to int8 in its own way.
 
 
-def measure(workload: Workload, abstracts: list[str], comments: list[str] | None, flags: BenchFlags) -> dict[str, Any]:
+def measure(workload: Workload, abstracts: list[str], comments: list[str], flags: BenchFlags) -> dict[str, Any]:
     """Both sides go from raw text to names, with the recipes' head on the workload's encoder."""
     generator, count = random.Random(0), workload.served_abstracts
-    comments = comments or [" ".join(text.split()[: generator.randint(3, 25)]) for text in abstracts * 3]
     texts = {
         "abstracts": generator.choices(abstracts, k=count),
         "comments": generator.choices(comments, k=_COMMENTS_FOR_AN_ABSTRACT * count),

@@ -1,8 +1,10 @@
-"""Times CORE's training and prediction beside PyTorch's, after finding PyTorch's best settings."""
+"""Times training and prediction beside PyTorch's, after finding PyTorch's best settings."""
 
 from __future__ import annotations
 
+import itertools
 import logging
+import re
 import statistics
 import sys
 from pathlib import Path
@@ -13,25 +15,35 @@ import numpy as np
 from core_tf.encoders.sources import download, hugging_face
 from core_tf.errors import UserError
 from core_tf.nn.config import BertConfig
-from experiments.bench.contender import LABELS, Batches
+from core_tf.recipes import RECIPES
+from experiments.bench.contender import Batches, Model
 from experiments.bench.options import BenchFlags, Workload
-from experiments.bench.processes import in_turns, started, times_faster
+from experiments.bench.processes import Process, in_turns, ratio_interval, started, times_faster
 
 log = logging.getLogger("core_tf.bench")
 _GPU_SCALE = 20
 _MICRO_BATCH_TOKENS = (320, 640, 1280, 2560, 5120)  # From one of the longest texts to a whole batch.
+CORE = Model("core", max_length=320, crop=320, attention_dropout=0.1)
 
 
 class Setting(NamedTuple):
     micro_batch_tokens: int
-    compiled: bool
+    side_by_side: bool
+    compiled: bool = False
 
 
-def measure(workload: Workload, texts: list[str], flags: BenchFlags) -> dict[str, Any]:
+def english() -> Model:
+    """Gives the model of `--recipe=english`."""
+    flags = dict(re.findall(r"^--(\w+)=(.*)$", RECIPES["english"].read_text("utf-8"), re.MULTILINE))
+    return Model(flags["model"], int(flags["max_length"]), int(flags["crop"]), float(flags["attention_dropout"]))
+
+
+def measure(model: Model, workload: Workload, texts: list[str], flags: BenchFlags) -> dict[str, Any]:
     """Gives the figures of float32; under `bfloat16` those of bfloat16; and the ratios of each side's best."""
     scale = _GPU_SCALE if Path("/dev/nvidia0").exists() else 1
     job: dict[str, Any] = {
         "encoder": str(download.hugging_face_folder(workload.encoder)),
+        "model": model,
         "train": _spread_batches(texts, workload.train_batches * scale, workload.batch_size),
         "predict": _spread_batches(texts, workload.predict_batches * scale, workload.batch_size),
         "one_text": [texts[len(texts) // 2]],
@@ -47,8 +59,9 @@ def measure(workload: Workload, texts: list[str], flags: BenchFlags) -> dict[str
             max(filter(None, (result, result["bfloat16"])), key=lambda each: each["sides"][name][f"{task}_flops"])
             for name in ("core_tf", "pytorch")
         )
-        ratio = times_faster(ours["seconds"][task]["core_tf"], theirs["seconds"][task]["pytorch"])
-        result[f"{task}_vs_best_pytorch"] = ratio
+        seconds = ours["seconds"][task]["core_tf"], theirs["seconds"][task]["pytorch"]
+        result[f"{task}_vs_best_pytorch"] = times_faster(*seconds)
+        result[f"{task}_vs_best_pytorch_interval"] = ratio_interval(*seconds)
     return result
 
 
@@ -75,17 +88,20 @@ def _measure_precision(job: dict[str, Any], flags: BenchFlags) -> dict[str, Any]
             if task == "predict":
                 ours, theirs = product.ask("outputs"), peer.ask("outputs")
                 result |= {"device": product.gpu[0] if product.gpu else "CPU", "has_bfloat16": product.ask("bfloat16")}
-            peer.ask("configure", *best)
-            seconds |= {command: in_turns(processes, flags.repeats, command) for command in commands}
+            _configure(peer, best, task)
+            seconds |= {
+                command: in_turns(processes, flags.repeats, command, until_settled=command == task)
+                for command in commands
+            }
             for name, process in processes.items():
                 sides[name] |= {f"{task}_peak_bytes": process.ask("memory"), "startup_seconds": process.startup_seconds}
                 if task == "predict":
                     sides[name]["matmul_flops"] = process.ask("multiply")
 
-    lengths = {text: len(ids) + LABELS + 3 for text, ids in zip(job["all"], ours["ids"])}
-    for task, passes in (("train", 3), ("predict", 1)):
-        timed = [text for batch in job[task] for text in batch]
-        work = passes * _forward_flops([lengths[text] for text in timed], Path(job["encoder"]))
+    model, lengths = job["model"], dict(zip(job["all"], map(len, ours["ids"])))
+    for task, passes, most in (("train", 3, model.crop), ("predict", 1, model.max_length)):
+        timed = [min(lengths[text], most) + model.added_tokens for batch in job[task] for text in batch]
+        work = passes * _forward_flops(timed, Path(job["encoder"]))
         for name, side in sides.items():
             typical = statistics.median(seconds[task][name])
             side |= {f"{task}_docs_per_second": len(timed) / typical, f"{task}_flops": work / typical}
@@ -98,20 +114,28 @@ def _measure_precision(job: dict[str, Any], flags: BenchFlags) -> dict[str, Any]
 
 
 def _try_settings(job: dict[str, Any], task: str, flags: BenchFlags) -> dict[Setting, float]:
-    """Times PyTorch with each size of micro-batch, and then compiled with the best of them."""
+    """Times PyTorch with each size of micro-batch, alone and side by side, and then compiled with the best."""
     with started(flags.peer_python, "bench.peer", job) as peer:
 
         def timed(setting: Setting, turns: int) -> float:
-            peer.ask("configure", *setting)
+            _configure(peer, setting, task)
             return min(peer.ask(task) for _ in range(turns))
 
-        settings = [Setting(tokens, compiled=False) for tokens in _MICRO_BATCH_TOKENS]
+        settings = [Setting(*each) for each in itertools.product(_MICRO_BATCH_TOKENS, (True, False))]
         timed(settings[-1], turns=1)  # Warms up, and gives the allocator all the pages that any size needs.
         tried = {setting: timed(setting, turns=1) for setting in settings}
+        tried |= {setting: timed(setting, turns=2) for setting in sorted(tried, key=tried.__getitem__)[:3]}
         if flags.compile:
             compiled = min(tried, key=tried.__getitem__)._replace(compiled=True)
             tried[compiled] = timed(compiled, turns=2)
     return tried
+
+
+def _configure(peer: Process, setting: Setting, task: str) -> None:
+    if setting.compiled:  # The first turn compiles, which two threads cannot do at once.
+        peer.ask("configure", *setting._replace(side_by_side=False))
+        peer.ask(task)
+    peer.ask("configure", *setting._replace(compiled=False))  # Compiled blocks stay so.
 
 
 def _spread_batches(texts: list[str], count: int, size: int) -> Batches:
