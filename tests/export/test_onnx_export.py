@@ -169,11 +169,12 @@ def test_products_that_int8_spoils_stay_in_float32(tuned_run, tmp_path, monkeypa
 
 def test_the_product_with_an_outlier_is_found_by_its_rounding_error():
     built = network(model="bert_mean")
-    kernel = built.encoder.weights["transformer/layer_0/intermediate/kernel"]
-    graphs, rows = OnnxNetwork(built), [np.arange(6, 20, dtype=np.int32)]
-    before = graphs.rounding_errors(rows)
-    kernel.assign(kernel * 100)
-    assert np.argmax(graphs.rounding_errors(rows) / before) in (2, 3)  # The first layer's feed-forward network.
+    # One unit is huge and unused, so all that suffers is the rounding of the next product's input.
+    weights = built.encoder.weights
+    weights["transformer/layer_0/intermediate/bias"][0].assign(1000.0)
+    unused = weights["transformer/layer_0/output/kernel"][0]
+    unused.assign(np.zeros(unused.shape, np.float32))
+    assert np.argmax(OnnxNetwork(built).rounding_errors([np.arange(6, 20, dtype=np.int32)])) == 3
 
 
 def test_int8_that_costs_f1_draws_a_warning(tuned_run, tmp_path, monkeypatch):
