@@ -67,6 +67,14 @@ class Encoder:
         return {weights.WORD_TABLE: self.word_table} if self.has_frozen_table else {}
 
     @property
+    def all_weights(self) -> dict[str, tf.Variable]:
+        return {**self.weights, **self.frozen_weights}
+
+    def weight_values(self) -> dict[str, np.ndarray]:
+        """Gives the values of all the weights, frozen ones too, by name."""
+        return {name: weight.numpy() for name, weight in self.all_weights.items()}
+
+    @property
     def word_table(self) -> tf.Variable:
         """The vector of each token, `[vocabulary, hidden]`."""
         return self.layer.get_embedding_table() if self.has_frozen_table else self.weights[weights.WORD_TABLE]

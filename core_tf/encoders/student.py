@@ -21,7 +21,7 @@ _DROPOUT = 0.1
 def student_encoder(teacher: Encoder, layers: int, width: int, options: EncoderOptions, building: Scope) -> Encoder:
     """Keeps the teacher's first `layers`; or with none, its word table at that `width`, under a new convolution."""
     teacher = with_fast_blocks(teacher)
-    values = {name: weight.numpy() for name, weight in {**teacher.weights, **teacher.frozen_weights}.items()}
+    values = teacher.weight_values()
     own, config, model_type = teacher.config, teacher.config, teacher.model_type
     if layers:
         config = dataclasses.replace(own, num_layers=min(layers, max(own.num_layers - 1, 1)))
@@ -33,7 +33,7 @@ def student_encoder(teacher: Encoder, layers: int, width: int, options: EncoderO
         log.info("The student starts from the teacher's word table, cut to a width of %d.", width)
     with building():
         student = build_encoder(config, teacher.tokenizer, options, model_type)
-    for name, weight in {**student.weights, **student.frozen_weights}.items():
+    for name, weight in student.all_weights.items():
         if layers or name in values:
             weight.assign(values[name])
     return dataclasses.replace(student, has_pooler=teacher.has_pooler, prompt=teacher.prompt)

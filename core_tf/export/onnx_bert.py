@@ -21,7 +21,7 @@ class OnnxBert:
         encoder = with_fast_blocks(encoder)
         assert isinstance(encoder.config, BertConfig)
         self._graph, self._config = graph, encoder.config
-        self._weights = {name: value.numpy() for name, value in {**encoder.weights, **encoder.frozen_weights}.items()}
+        self._weights = encoder.weight_values()
 
     def __call__(self, token_ids: str, segment_ids: str, lengths: str | None) -> tuple[str, str]:
         """Gives the states, `[batch, length, hidden]`, and the pooled state, `[batch, hidden]`.

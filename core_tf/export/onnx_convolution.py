@@ -15,7 +15,7 @@ class OnnxConvolution:
 
     def __init__(self, encoder: Encoder, graph: Graph) -> None:
         self._graph = graph
-        self._weights = {name: value.numpy() for name, value in {**encoder.weights, **encoder.frozen_weights}.items()}
+        self._weights = encoder.weight_values()
 
     def __call__(self, token_ids: str, segment_ids: str, lengths: str | None) -> tuple[str, str]:
         graph, op, weights, tokens = self._graph, self._graph.op, self._weights, np.array([1])

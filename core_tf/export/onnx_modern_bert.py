@@ -31,7 +31,7 @@ class OnnxModernBert:
     def __init__(self, encoder: Encoder, graph: Graph) -> None:
         assert isinstance(encoder.config, ModernBertConfig)
         self._graph, self._config = graph, encoder.config
-        self._weights = {name: value.numpy() for name, value in {**encoder.weights, **encoder.frozen_weights}.items()}
+        self._weights = encoder.weight_values()
 
     def __call__(self, token_ids: str, segment_ids: str, lengths: str | None) -> tuple[str, str]:
         """Takes and gives what `OnnxBert` does."""
