@@ -106,10 +106,9 @@ def fingerprints(plan: Plan, holdout: Holdout) -> dict[str, dict[str, Any]]:
     """Identifies all that a run learns from: its splits, and for a student its untagged texts and its teacher."""
     if not plan.teacher:
         return holdout.fingerprints
-    untagged = [Example(0, text) for text in plan.data.untagged]
     return {
         **holdout.fingerprints,
-        "untagged": {"rows": len(untagged), "sha256": _hash(untagged)},
+        "untagged": {"rows": len(plan.data.untagged), "sha256": _hash(plan.data.untagged)},
         "teacher": {"crc32": plan.teacher.open_model().weights.checksum},
     }
 

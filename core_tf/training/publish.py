@@ -10,7 +10,6 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import core_tf
-from core_tf.data.examples import Example
 from core_tf.data.labels.label_set import LabelSet
 from core_tf.data.reading.options import Schema
 from core_tf.data.splitting.splits import date_range
@@ -66,7 +65,7 @@ def record_start(plan: Plan, holdout: Holdout, encoder: Encoder, inherited: Tuni
     if not plan.resumes:
         run.store_inputs(encoder, holdout.stored_rows())
     if not plan.resumes or not run.trained_rows_file.exists():
-        untagged = [Example(0, text) for text in plan.data.untagged if plan.teacher]
+        untagged = plan.data.untagged if plan.teacher else ()
         TrainedRows.of([*holdout.train, *untagged], plan.seen).write(run.trained_rows_file)
 
 

@@ -36,7 +36,7 @@ class Dataset:
     val: Sequence[Example] = ()  # The rows of `--val`.
     labels: LabelSet = LabelSet()  # Counted on all of `rows`, to which its map and its structure are applied already.
     reading: Schema = Schema()  # For reading later files in the same way.
-    untagged: Sequence[str] = ()  # The texts of `--untagged_data`.
+    untagged: Sequence[Example] = ()  # The texts of `--untagged_data`, as rows without labels.
     test: Sequence[Example] = ()  # A teacher's test rows.
 
 
@@ -61,11 +61,11 @@ def prepare_files(
     return dataclasses.replace(data, untagged=read_untagged(options.untagged_data, reading, schema))
 
 
-def read_untagged(path: Path, reading: ReadOptions, remembered: Schema) -> list[str]:
-    texts = [row.text for row in stream_texts(path, reading, remembered) if row.text]
-    if len(texts) < _LEAST_UNTAGGED:
-        raise UserError(f"--untagged_data has {len(texts)} texts. Give {_LEAST_UNTAGGED} or more, or leave it out.")
-    return texts
+def read_untagged(path: Path, reading: ReadOptions, remembered: Schema) -> list[Example]:
+    rows = [Example(0, row.text) for row in stream_texts(path, reading, remembered) if row.text]
+    if len(rows) < _LEAST_UNTAGGED:
+        raise UserError(f"--untagged_data has {len(rows)} texts. Give {_LEAST_UNTAGGED} or more, or leave it out.")
+    return rows
 
 
 def prepare(

@@ -8,7 +8,6 @@ import gc
 import numpy as np
 
 from core_tf.compute.devices import Compute
-from core_tf.data.examples import Example
 from core_tf.data.labels.texts import label_text_rows
 from core_tf.encoders.student import student_encoder
 from core_tf.inference.scorer import NetworkScorer
@@ -58,8 +57,7 @@ def _start(plan: Plan, holdout: Holdout, compute: Compute) -> tuple[Network, Tok
     places = {label: place for place, label in enumerate(student.labels)}
     columns = np.array([places[label] for label in teacher.labels])
 
-    untagged = (Example(0, text) for text in plan.data.untagged)
-    rows = [*holdout.train, *label_text_rows(run.label_words), *untagged]
+    rows = [*holdout.train, *label_text_rows(run.label_words), *plan.data.untagged]
     both_read = min(teacher.sequence.max_text_tokens, student.encoded_tokens)
     ids = [own[:both_read] for own in tokenize(rows, student, "training").ids]
     train = transfer_set(ids, NetworkScorer(teacher, scoring), columns, options)

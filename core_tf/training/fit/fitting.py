@@ -73,7 +73,9 @@ def fit(plan: Plan, holdout: Holdout, compute: Compute) -> float:
         del earlier  # Its open file would count as memory in use.
         if isinstance(holdout, HeldOut):
             return fitting.with_validation(holdout)
-        return fitting.on_all_rows() if holdout.train else fitting.from_words_alone(plan.data.untagged)
+        if holdout.train:
+            return fitting.on_all_rows()
+        return fitting.from_words_alone([row.text for row in plan.data.untagged])
 
 
 def _say_what_a_gpu_adds(seen: int, rows: int, compute: Compute) -> None:

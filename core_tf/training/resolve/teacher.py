@@ -70,10 +70,11 @@ class Teacher:
         """Gives the rows that the student learns from, and those that grade it, which neither run trains on."""
         run, path = self.run, self._options.untagged_data
         rows = self._as_taught(train, "training") if train else run.held_out("folds")
-        untagged = [Example(*row) for row in enumerate(read_untagged(path, reading, schema))] if path else []
-        val = self._unseen(run.held_out("val") if val is None else self._as_taught(val, "validation"), "validation")
-        test = self._unseen(run.held_out("test"), "test") if val else []
-        held_out = text_keys([*val, *test, *run.held_out("val"), *run.held_out("test")])
+        untagged = read_untagged(path, reading, schema) if path else []
+        own_val, own_test = run.held_out("val"), run.held_out("test")
+        val = self._unseen(own_val if val is None else self._as_taught(val, "validation"), "validation")
+        test = self._unseen(own_test, "test") if val else []
+        held_out = text_keys([*val, *test, *own_val, *own_test])
         rows, untagged = (list(compress(own, ~np.isin(text_keys(own), held_out))) for own in (rows, untagged))
         if not (rows or untagged):
             raise UserError(
@@ -92,7 +93,7 @@ class Teacher:
                 "--unjudged=by_file, give that too, or the student's blend takes a missing label for a no.",
                 listed(run.labels.unjudged_counts),
             )
-        return Dataset(rows, val, labels, schema, [row.text for row in untagged], test)
+        return Dataset(rows, val, labels, schema, untagged, test)
 
     def _as_taught(self, rows: Sequence[Example], split: str) -> Sequence[Example]:
         """Gives rows the teacher's labels: mapped, with their ancestors, and without any that it does not know."""
