@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import logging
-import re
 import statistics
 import sys
 from pathlib import Path
@@ -14,8 +13,11 @@ import numpy as np
 
 from core_tf.encoders.sources import download, hugging_face
 from core_tf.errors import UserError
+from core_tf.flags import parse
+from core_tf.models.options import ModelOptions
 from core_tf.nn.config import BertConfig
-from core_tf.recipes import RECIPES
+from core_tf.recipes import RecipeOptions
+from core_tf.runs.settings import TrainingOptions
 from experiments.bench.contender import Batches, Model
 from experiments.bench.options import BenchFlags, Workload
 from experiments.bench.processes import Process, in_turns, ratio_interval, started, times_faster
@@ -34,8 +36,8 @@ class Setting(NamedTuple):
 
 def english() -> Model:
     """Gives the model of `--recipe=english`."""
-    flags = dict(re.findall(r"^--(\w+)=(.*)$", RECIPES["english"].read_text("utf-8"), re.MULTILINE))
-    return Model(flags["model"], int(flags["max_length"]), int(flags["crop"]), float(flags["attention_dropout"]))
+    flags = parse(["--recipe=english"], (RecipeOptions, ModelOptions, TrainingOptions))
+    return Model(flags["model"], flags["max_length"], flags["crop"], flags["attention_dropout"])
 
 
 def measure(model: Model, workload: Workload, texts: list[str], flags: BenchFlags) -> dict[str, Any]:
