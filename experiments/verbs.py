@@ -13,10 +13,14 @@ from typing import Any
 from core_tf.data.examples import Example
 
 
+def run_module(module: str, *arguments: Path | str, python: Path | str = sys.executable) -> bytes:
+    """Runs a module in a process of its own, and gives what it prints. Its messages are shown as they come."""
+    return subprocess.run([python, "-m", module, *arguments], stdout=subprocess.PIPE, check=True).stdout
+
+
 def verb(*arguments: str) -> dict[str, Any]:
     """Runs a verb, and gives the JSON that it prints."""
-    command = [sys.executable, "-m", "core_tf", *arguments]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    return json.loads(run_module("core_tf", *arguments))
 
 
 def timed_training(*arguments: str) -> tuple[float, float]:

@@ -9,7 +9,6 @@ import json
 import os
 import random
 import statistics
-import subprocess
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -29,7 +28,7 @@ from core_tf.tagger import Tagger
 from experiments.bench.processes import in_turns, started, times_faster
 from experiments.bench.versus_onnxruntime import MAX_LENGTH, best_setting
 from experiments.students import figures
-from experiments.verbs import micro_f1, records, verb
+from experiments.verbs import micro_f1, records, run_module, verb
 
 _TIMED_CHARACTERS = 200_000
 _TURNS = 5
@@ -88,15 +87,7 @@ def _measure(flags: StudentFlags) -> dict[str, Any]:
                     f"--train={flags.train}",
                     f"--run_dir={run_dir}",
                 )
-            _run(
-                sys.executable,
-                "core_tf",
-                "export",
-                f"--run_dir={run_dir}",
-                f"--export_dir={export}",
-                "--to=onnx",
-                "--int8",
-            )
+            run_module("core_tf", "export", f"--run_dir={run_dir}", f"--export_dir={export}", "--to=onnx", "--int8")
         tagger = Tagger(export)
         systems[name] = {
             f"{split}_micro_f1": micro_f1(tagger.predict([row["text"] for row in splits[split]]), splits[split])
@@ -111,8 +102,9 @@ def _measure(flags: StudentFlags) -> dict[str, Any]:
         systems[name] = json.loads(fitted.read_bytes())
         sides[name] = flags.peer_python, "students.peers", {"side": name, "rule": systems[name].pop("rule")}
 
-    _run(flags.peer_python, "experiments.bench.export_peer", job["encoder"], flags.teacher, folder / "peer.onnx")
-    own = {"side": "peer", "peer": str(folder / "peer.onnx"), "labels": teacher.labels.names, "max_length": MAX_LENGTH}
+    graph = folder / "peer.onnx"
+    run_module("experiments.bench.export_peer", job["encoder"], flags.teacher, graph, python=flags.peer_python)
+    own = {"side": "peer", "peer": str(graph), "labels": teacher.labels.names, "max_length": MAX_LENGTH}
     systems[figures.SPEED_ONLY], sides[figures.SPEED_ONLY] = {}, (flags.peer_python, "bench.served", own)
 
     seconds = _time_on_one_core(sides, job)
@@ -139,10 +131,6 @@ def _time_on_one_core(
         }
         best_setting(processes[figures.SPEED_ONLY], "all", (1, 4, 16, 64))
         return in_turns(processes, _TURNS, "tag", "all")
-
-
-def _run(python: Path | str, module: str, *arguments: Path | str) -> None:
-    subprocess.run([python, "-m", module, *arguments], stdout=sys.stderr, check=True)
 
 
 if __name__ == "__main__":
