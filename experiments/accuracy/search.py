@@ -14,7 +14,7 @@ import cpuinfo
 
 from core_tf.tagger import Tagger
 from experiments.accuracy.candidates import CANDIDATES, TASKS
-from experiments.verbs import ask_peer, micro_f1, records, timed_training, verb, write_rows
+from experiments.verbs import ask_peer, micro_f1, records, run_module, timed_training, verb, write_rows
 
 INT8_TASK = "banking"
 
@@ -78,7 +78,7 @@ class Search:
         figures = Figures(on_val, verb("evaluate", run_dir, f"--data={test}")["micro_f1_all_labels"], minutes)
         if trial.task != INT8_TASK:
             return figures
-        verb("export", run_dir, f"--export_dir={folder / 'int8'}", "--to=onnx", "--int8")
+        run_module("core_tf", "export", run_dir, f"--export_dir={folder / 'int8'}", "--to=onnx", "--int8")
         given = Tagger(folder / "int8").predict([row.text for row in splits["test"]])
         return dataclasses.replace(figures, int8_test_micro_f1=micro_f1(given, records(splits["test"])))
 
