@@ -188,7 +188,10 @@ def test_a_copy_that_tensorflow_hub_made_is_used_unless_it_is_half_cleaned(hub, 
 
 
 class HuggingFace(QuietFiles):
-    """Has one model under any name; those of the user `gated` are refused as gated."""
+    """Has one model under any name, and refuses those of the user `gated`.
+
+    As a mirror may, it describes the model with another commit than the one that it holds.
+    """
 
     files = {"config.json": b"{}", "model.safetensors": bytes(300_000), "pytorch_model.bin": b"unwanted"}
     files |= {"special_tokens_map.json": b"[]"}
@@ -196,14 +199,16 @@ class HuggingFace(QuietFiles):
 
     def do_GET(self):
         path, status, headers = self.path.partition("?")[0], 200, {}
-        if "/tree/" in path:
+        if "/tree/" in path and not path.endswith(self.commit):
+            body, status = b"", 404
+        elif "/tree/" in path:
             listing = [
                 {"type": "file", "path": name, "size": len(data), "oid": name} for name, data in self.files.items()
             ]
             body = json.dumps(listing).encode()
         elif path.startswith("/api/"):
             listing = [{"rfilename": name} for name in self.files]
-            body = json.dumps({"id": "a/b", "sha": self.commit, "siblings": listing}).encode()
+            body = json.dumps({"id": "a/b", "sha": "b" * 40, "siblings": listing}).encode()
         elif path.startswith("/gated/"):
             body, status, headers = b"", 401, {"X-Error-Code": "GatedRepo"}
         else:

@@ -28,11 +28,13 @@ def hugging_face_folder(name: str, files: Sequence[str] = ALL_FILES) -> Path:
     """
     if Path(name).is_dir():
         return Path(name)
-    from huggingface_hub import constants, errors, snapshot_download
+    from huggingface_hub import constants, errors, hf_hub_download, snapshot_download
 
     try:
+        # The commit is that of a file, since a mirror's description of a model can name one that it does not hold.
+        commit = Path(hf_hub_download(name, "config.json", tqdm_class=_Unseen)).parent.name
         with _showing_progress() as counter:
-            return Path(snapshot_download(name, allow_patterns=list(files), tqdm_class=counter))
+            return Path(snapshot_download(name, revision=commit, allow_patterns=list(files), tqdm_class=counter))
     except errors.GatedRepoError as error:
         raise UserError(
             f"The encoder {name} is gated. Accept its terms at https://huggingface.co/{name}, then log in with "
@@ -97,16 +99,21 @@ def _cache_refusal(error: Exception, cache: Path | str, variable: str) -> UserEr
     return None
 
 
+class _Unseen(tqdm):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, total=options.get("total"), disable=True)
+
+
 @contextmanager
 def _showing_progress() -> Iterator[type[tqdm]]:
     """Yields a class for Hugging Face's several bars. They feed one bar, which appears only if something is fetched."""
     with progress_bar("Encoder", delay=math.inf) as bar:
 
-        class Counter(tqdm):
+        class Counter(_Unseen):
             def __init__(self, *arguments: Any, **options: Any) -> None:
                 # Its other bars count files, or count the same bytes as they cross the network.
                 self.counts_bytes = options.get("unit") == "B" and options.get("desc") != "Downloading bytes"
-                super().__init__(*arguments, total=options.get("total"), disable=True)
+                super().__init__(*arguments, **options)
 
             def update(self, n: float | None = 1) -> None:
                 if self.counts_bytes and n:
