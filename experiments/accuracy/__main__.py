@@ -74,11 +74,12 @@ def _table(records: dict[Trial, Figures]) -> str:
         cells = [
             *(done[task].test_micro_f1 if task in done else None for task in TASKS),
             *(map(statistics.mean, columns) if len(done) == len(TASKS) else (None, None)),
-            done[INT8_TASK].int8_test_micro_f1 if INT8_TASK in done else None,
+            *((own.int8_test_micro_f1, own.int8_speed) if (own := done.get(INT8_TASK)) else (None, None)),
         ]
         minutes = ", ".join(f"{done[task].processor_minutes:.0f}" if task in done else "-" for task in TASKS)
         rows.append([system, candidate, *("" if cell is None else f"{cell:.3f}" for cell in cells), minutes])
-    header = ["System", "Encoder", *TASKS, "Mean, validation", "Mean, test", f"{INT8_TASK}, int8", "Processor minutes"]
+    int8 = f"{INT8_TASK}, int8", "Its speed"
+    header = ["System", "Encoder", *TASKS, "Mean, validation", "Mean, test", *int8, "Processor minutes"]
     return markdown_table(header, rows)
 
 

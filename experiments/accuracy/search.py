@@ -5,6 +5,9 @@ from __future__ import annotations
 import dataclasses
 import json
 import shutil
+import statistics
+import time
+import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,12 +29,16 @@ class Trial(NamedTuple):
     rate: float | None
 
 
+_BASELINE = Trial("core-tf", "english", INT8_TASK, None)
+
+
 @dataclass(frozen=True)
 class Figures:
     val_micro_f1: float
     test_micro_f1: float
     processor_minutes: float
     int8_test_micro_f1: float | None = None
+    int8_speed: float | None = None  # As a multiple of that of `english`.
 
 
 def best_rate(first: float, score: Callable[[float], float]) -> float:
@@ -48,6 +55,15 @@ def best_rate(first: float, score: Callable[[float], float]) -> float:
 def read_records(path: Path) -> dict[Trial, Figures]:
     rows = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
     return {Trial(**row["trial"]): Figures(**row["figures"]) for row in rows}
+
+
+def _speed_ratio(tagger: Tagger, baseline: Tagger, texts: list[str]) -> float:
+    """Lets the two take five turns, and gives the median ratio of their speeds in processor time."""
+
+    def seconds(own: Tagger) -> float:
+        return timeit.timeit(lambda: own.predict(texts), timer=time.process_time, number=1)
+
+    return statistics.median(seconds(baseline) / seconds(tagger) for _ in range(5))
 
 
 @dataclass(frozen=True)
@@ -68,7 +84,7 @@ class Search:
         return read_records(self.records)[trial]
 
     def _run_own(self, trial: Trial) -> Figures:
-        folder = self.work_dir / "-".join(map(str, trial[1:]))
+        folder = self._folder(trial)
         shutil.rmtree(folder, ignore_errors=True)  # A resumed run would be timed only in part.
         folder.mkdir(parents=True)
         splits = TASKS[trial.task].splits(self.data_dir)
@@ -79,8 +95,17 @@ class Search:
         if trial.task != INT8_TASK:
             return figures
         run_module("core_tf", "export", run_dir, f"--export_dir={folder / 'int8'}", "--to=onnx", "--int8")
-        given = Tagger(folder / "int8").predict([row.text for row in splits["test"]])
-        return dataclasses.replace(figures, int8_test_micro_f1=micro_f1(given, records(splits["test"])))
+        if not (baseline := self._folder(_BASELINE) / "int8").exists():  # Its figures are from another machine.
+            self._run_own(_BASELINE)
+        tagger, texts = Tagger(folder / "int8", threads=1), [row.text for row in splits["test"]]
+        return dataclasses.replace(
+            figures,
+            int8_test_micro_f1=micro_f1(tagger.predict(texts), records(splits["test"])),
+            int8_speed=_speed_ratio(tagger, Tagger(baseline, threads=1), texts),
+        )
+
+    def _folder(self, trial: Trial) -> Path:
+        return self.work_dir / "-".join(map(str, trial[1:]))
 
     def _run_peer(self, trial: Trial) -> Figures:
         assert self.peer_python
