@@ -161,3 +161,14 @@ def test_what_cannot_work_from_words_alone_is_refused(tmp_path, flags, phrase):
     (tmp_path / "labels.json").write_text(json.dumps(["billing", "login"]))
     command = ("train", f"--labels={tmp_path / 'labels.json'}", f"--run_dir={tmp_path / 'run'}")
     assert cli(*command, *flags).refused_with(phrase) and not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+def test_untagged_texts_move_the_rule_of_names_alone(tmp_path):
+    def biases(name, *flags):
+        labels = f"--labels={TICKETS.with_name('labels.json')}"
+        result = cli("train", "--recipe=english", f"--encoder={TINY}", labels, f"--run_dir={tmp_path / name}", *flags)
+        assert result.code == 0, result.err
+        return tensors.read_values(RunFolder(tmp_path / name).best_weights)["head/classifier/bias"]
+
+    assert np.abs(biases("names") - biases("texts", f"--untagged_data={TICKETS}")).max() > 0.1

@@ -46,7 +46,11 @@ def cross_validate(
             " to estimate the score (--folds=0 skips that)" * (number == 0),
         )
         monitor = Monitor(
-            0, schedule.total_steps, steps_after=(len(folds) - number) * schedule.total_steps, estimates=not number
+            0,
+            schedule.total_steps,
+            steps_after=(len(folds) - number) * schedule.total_steps,
+            estimates=not number,
+            is_large_for_cpu=trainer.is_large_for_cpu,
         )
         with trainer.stop.deferring_signals(), closing(monitor):
             for parts in trainer.batches(kept, schedule, 0):

@@ -57,7 +57,8 @@ class Loop:
         start = f"Resuming from step {first} of {total}" if first else f"Training for {total} steps"
         log.info("%s (%d an epoch) on %s.", start, self._schedule.steps_per_epoch, self._compute.describe())
         is_chief = self._compute.is_chief
-        self._monitor = Monitor(first, total, self._run.tensorboard if is_chief else None, shown=is_chief)
+        tensorboard = self._run.tensorboard if is_chief else None
+        self._monitor = Monitor(first, total, tensorboard, is_chief, is_large_for_cpu=self._trainer.is_large_for_cpu)
         with self._trainer.stop.deferring_signals(), closing(self._monitor):
             try:
                 self._run_steps()

@@ -16,6 +16,10 @@ from core_tf.terminal import describe_duration
 
 log = logging.getLogger(__name__)
 _STEPS_BEFORE_ESTIMATE = 3
+_LONG_SECONDS = 3600
+_QUICKER = (
+    "On a CPU, --recipe=english, or multilingual for other languages, is several times quicker. Ctrl-C stops this."
+)
 
 
 class Monitor:
@@ -29,8 +33,9 @@ class Monitor:
         shown: bool = True,
         steps_after: int = 0,
         estimates: bool = True,
+        is_large_for_cpu: bool = False,
     ) -> None:
-        self._estimates = estimates
+        self._estimates, self._is_large_for_cpu = estimates, is_large_for_cpu
         self._step, self._total_steps = first_step, total_steps + steps_after
         self._step_seconds: list[float] = []
         self._writer = (
@@ -53,8 +58,10 @@ class Monitor:
         self._write(step, {"train/loss": loss, "train/learning_rate": rate, "train/gradient_norm": norm})
         self._step_seconds.append(seconds)
         if self._estimates and len(self._step_seconds) == _STEPS_BEFORE_ESTIMATE and step < self._total_steps:
-            remaining = describe_duration(self.seconds_per_step * (self._total_steps - step))
-            self.say(f"Time estimate: about {remaining} more of training, plus validation.")
+            remaining = self.seconds_per_step * (self._total_steps - step)
+            self.say(f"Time estimate: about {describe_duration(remaining)} more of training, plus validation.")
+            if self._is_large_for_cpu and remaining > _LONG_SECONDS:
+                self.say(_QUICKER)
 
     @property
     def seconds_per_step(self) -> float:

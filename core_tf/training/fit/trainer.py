@@ -27,6 +27,7 @@ from core_tf.training.fit.step import TrainStep
 from core_tf.training.resolve.schedule import Schedule
 
 _STEPS_BETWEEN_DOUBLINGS = 2000
+_SMALL_ENCODER_WEIGHTS = 25_000_000  # In the blocks. `english` has 11 million there, and `multilingual` 21.
 
 
 @dataclass
@@ -66,6 +67,12 @@ class Trainer:
     def state(self) -> dict[str, tf.Variable]:
         """Every variable that a step changes, by name."""
         return {**self.network.weights, **self._step.optimizer.moments, **self.average.variables}
+
+    @property
+    def is_large_for_cpu(self) -> bool:
+        """Whether there is no GPU, and the encoder is larger than those of the recipes for a CPU."""
+        blocks = [weight for name, weight in self.network.encoder.weights.items() if name.startswith("transformer/")]
+        return not self.compute.gpus and sum(math.prod(weight.shape) for weight in blocks) > _SMALL_ENCODER_WEIGHTS
 
     def batches(self, train: Tokenized, schedule: Schedule, first_step: int) -> Iterator[list[TrainingBatch]]:
         """Yields the micro-batches of each step, from that one on."""
