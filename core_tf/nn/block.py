@@ -37,17 +37,17 @@ class TransformerBlock(keras.layers.Layer):
     def call(self, inputs: list[tf.Tensor], output_range: None = None, training: bool = False) -> tf.Tensor:
         states, bias = inputs
         x = tf.reshape(states, [-1, self.config.hidden_size])
-        attended = _dense(self._attend(x, bias, training), self.attention_output)
+        attended = _dense(self._attend(x, bias, training), self.attention_output, training)
         x = self._add_and_norm(x, attended, self.attention_norm, training)
-        inner = self._activate(_dense(x, self.expand), training)
-        x = self._add_and_norm(x, _dense(inner, self.contract), self.output_norm, training)
+        inner = self._activate(_dense(x, self.expand, training), training)
+        x = self._add_and_norm(x, _dense(inner, self.contract, training), self.output_norm, training)
         return tf.reshape(x, tf.shape(states))
 
     def _attend(self, x: tf.Tensor, bias: tf.Tensor, training: bool) -> tf.Tensor:
         heads, rate = self.config.num_heads, self.config.attention_dropout
         by_head = [tf.shape(bias)[0], tf.shape(bias)[3], heads, self.config.hidden_size // heads]
         query, key, value = (
-            tf.transpose(tf.reshape(_dense(x, weights), by_head), [0, 2, 1, 3])
+            tf.transpose(tf.reshape(_dense(x, weights, training), by_head), [0, 2, 1, 3])
             for weights in (self.query, self.key, self.value)
         )
         if training and rate:
@@ -103,7 +103,9 @@ class LayerNorm(keras.layers.Layer):
         return tf.nn.batch_normalization(x, mean, variance, self.beta, self.gamma, self.epsilon)
 
 
-def _dense(x: tf.Tensor, weights: list[tf.Variable]) -> tf.Tensor:
+def _dense(x: tf.Tensor, weights: list[tf.Variable], training: bool) -> tf.Tensor:
     kernel, bias = weights
+    if training:  # The check keeps Grappler from fusing the two, which in bfloat16 takes up to twice as long.
+        return tf.nn.bias_add(tf.ensure_shape(tf.matmul(x, kernel), [None, kernel.shape[1]]), bias)
     # Grappler fuses the GELU into the product only if the bias does not come straight from a variable.
     return tf.nn.bias_add(tf.matmul(x, kernel), tf.ensure_shape(bias, bias.shape))
