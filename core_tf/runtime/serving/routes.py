@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import prometheus_client
 from fastapi import FastAPI, Request
@@ -28,6 +28,8 @@ from core_tf.runtime.serving.metrics import Metrics
 from core_tf.runtime.serving.turns import Busy, Turns
 from core_tf.runtime.serving.uploads import Refusal, Stalled, Uploads
 
+T = TypeVar("T")
+_LITTLE_WORK = 2048  # Bytes to read, or scores to write.
 _CLIENT_GONE = 499  # nginx's code. Only the metrics see it.
 _dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -49,7 +51,7 @@ def application(model: LiveModel, limits: rest.Limits) -> ASGIApp:
         return predictor
 
     async def respond(request: Request, read: rest.Read, write: rest.Write, is_tagging: bool = True) -> Response:
-        """Takes a request from its body to its answer. What grows with its size runs in a thread."""
+        """Takes a request from its body to its answer."""
 
         def answer(raw: Scores) -> Response:
             prediction = predictor.answer(raw, asked.top_k, asked.allowed)
@@ -60,8 +62,9 @@ def application(model: LiveModel, limits: rest.Limits) -> ASGIApp:
 
         async with uploads.body(request) as body:
             predictor = named_predictor(request)
-            asked = await asyncio.to_thread(read, body, predictor, limits)
-            return await asyncio.to_thread(answer, await _unless_gone(request, turns.scores(predictor, asked.texts)))
+            asked = await _done(partial(read, body, predictor, limits), size=len(body))
+            raw = await _unless_gone(request, turns.scores(predictor, asked.texts))
+            return await _done(partial(answer, raw), size=len(body) + len(asked.texts) * len(predictor.labels))
 
     @app.post("/tag", **_docs(tag_json.REQUEST, tag_json.ANSWER))
     async def tag(request: Request) -> Response:
@@ -98,6 +101,11 @@ def application(model: LiveModel, limits: rest.Limits) -> ASGIApp:
 
 def _drift_answer(asked: rest.Asked, prediction: Prediction, predictor: OnnxPredictor) -> dict[str, Any]:
     return predictor.drift((Example(*row) for row in enumerate(asked.texts, 1)), prediction)
+
+
+async def _done(work: Callable[[], T], size: int) -> T:
+    """Does work on so many bytes or scores. Little work takes less time than handing it to a thread."""
+    return work() if size <= _LITTLE_WORK else await asyncio.to_thread(work)
 
 
 async def _unless_gone(request: Request, work: Awaitable[Scores]) -> Scores:
