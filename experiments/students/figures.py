@@ -30,7 +30,7 @@ def table(measured: dict[str, Any]) -> str:
 
 
 def draw(measured: dict[str, Any], path: Path) -> None:
-    figure = Figure((1 + 3.6 * len(measured), 3.2), layout="constrained")
+    figure = Figure((1 + 3.6 * len(measured), 3.5), layout="constrained")
     for axes, (data, record) in zip(figure.subplots(1, len(measured), squeeze=False)[0], measured.items()):
         for name, own in record["systems"].items():
             if name == SPEED_ONLY:
@@ -42,5 +42,5 @@ def draw(measured: dict[str, Any], path: Path) -> None:
         axes.set(title=data, xscale="log", xlabel="Texts a second, on one core", ylabel="Test micro-F1")
         axes.margins(0.18)
         axes.grid(alpha=0.3)
-    figure.axes[0].legend(loc="lower left", fontsize="small")
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", frameon=False)
     figure.savefig(path, dpi=110)
