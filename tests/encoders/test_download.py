@@ -228,6 +228,7 @@ def from_hugging_face(url, home, name="open/bert", before=""):
     return finish(start_python(f"{before}\nprint(hugging_face_folder({name!r}))", HF_TOKEN="", **variables))
 
 
+@pytest.mark.slow  # Offline, the library asks again and again for the file that is missing.
 def test_hugging_face_shows_progress_and_then_works_offline(tmp_path):
     with serving(tmp_path, HuggingFace) as url:
         online = from_hugging_face(url, tmp_path)
