@@ -1,4 +1,4 @@
-"""Trains a recipe on disjoint samples of a file, with the labels' names, and scores it beside SetFit."""
+"""Trains a recipe on disjoint samples of a file, with the labels' names, and scores it beside two peers."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class FewRowsFlags(Options):
     samples: int = option(3, "How many samples.", at_least=1)
     trained_recipe: str = option("english", "The recipe.", choices=tuple(RECIPES))
     peer_python: Path | None = option(None, "An interpreter with experiments/few_rows/requirements.txt, for SetFit.")
-    val: Path | None = option(None, "Labelled texts on which SetFit alone chooses its head and its rule.")
+    val: Path | None = option(None, "Labelled texts on which only the peers choose their settings.")
 
 
 OPTIONS = (FewRowsFlags,)
@@ -77,12 +77,14 @@ def _own(sample: Sequence[Example], labels: Sequence[str], options: FewRowsFlags
 
 
 def _peer(sample: Sequence[Example], labels: Sequence[str], options: FewRowsFlags, seconds: float) -> dict[str, float]:
-    """Gives SetFit the same encoder, rows, names and processor time."""
+    """Gives the peers the same encoder, rows and names, and SetFit the same processor time for each rate."""
     assert options.val and options.peer_python
+    names = label_text_rows(label_words(labels, {}))
     task = {
         "encoder": flags.parse([f"--recipe={options.trained_recipe}"], train.RECIPE_OPTIONS)["encoder"],
         "labels": labels,
-        "train": records([*sample, *label_text_rows(label_words(labels, {}))]),
+        "train": records([*sample, *names]),
+        "names": records(names),
         "val": records(read_examples(options.val)),
         "test": records(read_examples(options.data)),
         "seconds": seconds,

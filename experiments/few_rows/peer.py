@@ -1,7 +1,7 @@
-"""SetFit on one task, which it reads as JSON from standard input. It runs in the benchmark's environment.
+"""SetFit and frozen vectors on one task, which is JSON on standard input. It runs in the benchmark's environment.
 
-It trains for the given processor time. Its head and its rule are then chosen on the validation rows, which
-core-tf never sees, and that is not counted as time.
+SetFit trains for the given processor time at each rate. The rate, the head and the rule are then chosen on the
+validation rows, which core-tf never sees, and that is not counted as time.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import json
 import sys
 import tempfile
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from setfit import SetFitModel, Trainer, TrainingArguments
@@ -20,47 +20,70 @@ from sklearn.metrics import f1_score
 from sklearn.multiclass import OneVsRestClassifier
 
 _PROBE_STEPS = 10
-_THRESHOLDS = np.linspace(0.05, 0.95, 19)
+_RATES = (1.25e-6, 5e-6, 2e-5, 8e-5)  # SetFit's default is 2e-5.
+_NAME_WEIGHTS = (0, 3, 10, 30, 100)
+_LABELS_PER_TEXT = np.linspace(0.2, 3, 57)  # A threshold is tried where it gives each of these, on average.
+Split = dict[str, Any]
+
+
+class Graded(NamedTuple):
+    val_micro_f1: float
+    test_micro_f1: float
+    test_macro_f1: float
 
 
 def main() -> None:
     task = json.load(sys.stdin)
-    texts = {split: [row["text"] for row in task[split]] for split in ("train", "val", "test")}
+    texts = {split: [row["text"] for row in task[split]] for split in ("train", "val", "test", "names")}
     truth = {
         split: np.array([[label in row["labels"] for label in task["labels"]] for row in task[split]], int)
         for split in texts
     }
-    probe_seconds = _fine_tune(task["encoder"], texts["train"], truth["train"], _PROBE_STEPS)[1]
-    steps = max(round(task["seconds"] / probe_seconds * _PROBE_STEPS), 1)
-    model, seconds = _fine_tune(task["encoder"], texts["train"], truth["train"], steps)
-    vectors = {split: model.encode(texts[split]) for split in texts}
 
+    def fine_tuned(rate: float, steps: int) -> tuple[Any, float]:
+        """Runs SetFit's contrastive phase, and gives the model and the processor seconds that it took."""
+        model = SetFitModel.from_pretrained(task["encoder"], multi_target_strategy="one-vs-rest")
+        with tempfile.TemporaryDirectory() as scratch:
+            quiet = {"save_strategy": "no", "report_to": "none", "show_progress_bar": False}
+            arguments = TrainingArguments(scratch, max_steps=steps, body_learning_rate=rate, **quiet)
+            trainer, started = Trainer(model=model, args=arguments), time.process_time()
+            trainer.train_embeddings(texts["train"], truth["train"].tolist())
+        return model, time.process_time() - started
+
+    steps = max(round(task["seconds"] / fine_tuned(_RATES[0], _PROBE_STEPS)[1] * _PROBE_STEPS), 1)
+    by_rate = {rate: _graded(fine_tuned(rate, steps)[0], texts, truth) for rate in _RATES}
+    rate = max(by_rate, key=lambda each: by_rate[each].val_micro_f1)
+    frozen = _graded(SetFitModel.from_pretrained(task["encoder"]), texts, truth)
+    figures = {
+        "SetFit's micro-F1": by_rate[rate].test_micro_f1,
+        "SetFit's macro-F1": by_rate[rate].test_macro_f1,
+        "SetFit's rate, in millionths": rate * 1e6,
+        "Frozen vectors' micro-F1": frozen.test_micro_f1,
+        "Frozen vectors' macro-F1": frozen.test_macro_f1,
+    }
+    print(json.dumps(figures))
+
+
+def _graded(model: Any, texts: Split, truth: Split) -> Graded:
+    """Grades the best head and rule. A logit is a logistic regression's, plus a weighted cosine with the name."""
+    vectors = {split: model.model_body.encode(texts[split], normalize_embeddings=True) for split in texts}
+    cosines = {split: vectors[split] @ vectors["names"].T @ truth["names"] for split in ("val", "test")}
     candidates = []
-    for c, weights in itertools.product((1, 10, 100, 1000), (None, "balanced")):
-        head = OneVsRestClassifier(LogisticRegression(C=c, class_weight=weights, max_iter=500))
-        scores = head.fit(vectors["train"], truth["train"]).predict_proba(vectors["val"])
-        for rule in itertools.product(_THRESHOLDS, (False, True)):
-            candidates.append((f1_score(truth["val"].ravel(), _decide(scores, *rule).ravel()), head, rule))
-    _, head, rule = max(candidates, key=lambda candidate: candidate[0])
-    predicted = _decide(head.predict_proba(vectors["test"]), *rule)
-    micro, macro = (f1_score(truth["test"], predicted, average=kind, zero_division=0) for kind in ("micro", "macro"))
-    print(json.dumps({"SetFit's micro-F1": micro, "Its macro-F1": macro, "Its minutes": seconds / 60}))
+    for c, balance in itertools.product((1, 10, 100, 1000), (None, "balanced")):
+        head = OneVsRestClassifier(LogisticRegression(C=c, class_weight=balance, max_iter=500))
+        head.fit(vectors["train"], truth["train"])
+        for weight in _NAME_WEIGHTS:
+            val, test = (head.decision_function(vectors[split]) + weight * cosines[split] for split in cosines)
+            for rule in itertools.product(np.quantile(val, 1 - _LABELS_PER_TEXT / val.shape[1]), (False, True)):
+                given = _decide(val, *rule)
+                candidates.append((2 * truth["val"][given].sum() / (given.sum() + truth["val"].sum()), test, rule))
+    on_val, test, rule = max(candidates, key=lambda candidate: candidate[0])
+    given = _decide(test, *rule)
+    return Graded(on_val, *(f1_score(truth["test"], given, average=of, zero_division=0) for of in ("micro", "macro")))
 
 
-def _fine_tune(encoder: str, texts: list[str], truth: np.ndarray, steps: int) -> tuple[Any, float]:
-    """Runs SetFit's contrastive phase, and gives the model and the processor seconds that it took."""
-    model = SetFitModel.from_pretrained(encoder, multi_target_strategy="one-vs-rest")
-    with tempfile.TemporaryDirectory() as scratch:
-        arguments = TrainingArguments(
-            scratch, max_steps=steps, save_strategy="no", report_to="none", show_progress_bar=False
-        )
-        trainer, started = Trainer(model=model, args=arguments), time.process_time()
-        trainer.train_embeddings(texts, truth.tolist())
-    return model, time.process_time() - started
-
-
-def _decide(scores: np.ndarray, threshold: float, at_least_one: bool) -> np.ndarray:
-    return (scores >= threshold) | (at_least_one & (scores == scores.max(axis=1, keepdims=True)))
+def _decide(logits: np.ndarray, threshold: float, at_least_one: bool) -> np.ndarray:
+    return (logits >= threshold) | (at_least_one & (logits == logits.max(axis=1, keepdims=True)))
 
 
 if __name__ == "__main__":
