@@ -51,13 +51,17 @@ def main() -> None:
         return model, time.process_time() - started
 
     steps = max(round(task["seconds"] / fine_tuned(_RATES[0], _PROBE_STEPS)[1] * _PROBE_STEPS), 1)
-    by_rate = {rate: _graded(fine_tuned(rate, steps)[0], texts, truth) for rate in _RATES}
+    by_rate, seconds = {}, {}
+    for rate in _RATES:
+        model, seconds[rate] = fine_tuned(rate, steps)
+        by_rate[rate] = _graded(model, texts, truth)
     rate = max(by_rate, key=lambda each: by_rate[each].val_micro_f1)
     frozen = _graded(SetFitModel.from_pretrained(task["encoder"]), texts, truth)
     figures = {
         "SetFit's micro-F1": by_rate[rate].test_micro_f1,
-        "SetFit's macro-F1": by_rate[rate].test_macro_f1,
-        "SetFit's rate, in millionths": rate * 1e6,
+        "Its macro-F1": by_rate[rate].test_macro_f1,
+        "Its minutes": seconds[rate] / 60,
+        "Its rate, in millionths": rate * 1e6,
         "Frozen vectors' micro-F1": frozen.test_micro_f1,
         "Frozen vectors' macro-F1": frozen.test_macro_f1,
     }
