@@ -16,7 +16,7 @@ from core_tf.cli.common import Values
 from core_tf.cli.main import run_script
 from core_tf.errors import UserError
 from core_tf.options import Options, option
-from experiments.accuracy.candidates import CANDIDATES, TASKS
+from experiments.accuracy.candidates import CANDIDATES, RATE_TASK, TASKS
 from experiments.accuracy.search import INT8_TASK, Figures, Search, Trial, best_rate, read_records
 from experiments.markdown import markdown_table
 
@@ -54,7 +54,7 @@ def run(values: Values) -> None:
 
 def _at_best_rate(system: str, candidate: str, task: str, figures: Callable[[Trial], Figures]) -> Figures:
     """Gives a task's figures at the rate that scores best on validation. The peer's is searched on the task itself."""
-    rate, searched_on = CANDIDATES[candidate].first_rate, TASKS[task].rate_from
+    rate, searched_on = CANDIDATES[candidate].first_rate, RATE_TASK
     if system != "core-tf":
         rate, searched_on = rate or 1e-4, task
     if rate:

@@ -16,7 +16,6 @@ _HEAD_RATE, _HEAD_RATE_OF_A_SHORTLIST = 4e-3, 2.4e-3  # About those of `english`
 class Task(NamedTuple):
     files: tuple[str, str, str]  # Training, validation and test.
     rows: int
-    rate_from: str  # The task on which this one's rate is searched.
 
     def splits(self, data_dir: Path) -> dict[str, list[Example]]:
         train, val, test = (read_examples(data_dir / name) for name in self.files)
@@ -31,14 +30,14 @@ def _files(folder: str) -> tuple[str, str, str]:
     return f"{folder}/train.jsonl", f"{folder}/val.jsonl", f"{folder}/test.jsonl"
 
 
-# A recipe has one rate for few rows and one for more, and each is searched on the cheapest task of its kind.
 TASKS = {
-    "banking-150": Task(_files("banking"), 150, "banking-150"),
-    "banking": Task(_files("banking"), 1244, "banking-150"),
-    "goemotions": Task(_files("goemotions"), 2500, "goemotions"),
-    "cooking": Task(_files("cooking"), 2500, "goemotions"),
-    "arxiv54": Task(("arxiv54/train.jsonl", "aapd/text_val", "aapd/text_test"), 2500, "goemotions"),
+    "banking-150": Task(_files("banking"), 150),
+    "banking": Task(_files("banking"), 1244),
+    "goemotions": Task(_files("goemotions"), 2500),
+    "cooking": Task(_files("cooking"), 2500),
+    "arxiv54": Task(("arxiv54/train.jsonl", "aapd/text_val", "aapd/text_test"), 2500),
 }
+RATE_TASK = "banking-150"  # The cheapest. A search on GoEmotions gave Granite the same rate.
 
 
 class Candidate(NamedTuple):
