@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from core_tf.encoders.sources import download, hugging_face
+from core_tf.encoders.sources.hugging_face_tokenizer import read_tokenizer
 from core_tf.errors import UserError
 from core_tf.flags import parse
 from core_tf.models.options import ModelOptions
@@ -43,8 +44,11 @@ def english() -> Model:
 def measure(model: Model, workload: Workload, texts: list[str], flags: BenchFlags) -> dict[str, Any]:
     """Gives the figures of float32; under `bfloat16` those of bfloat16; and the ratios of each side's best."""
     scale = _GPU_SCALE if Path("/dev/nvidia0").exists() else 1
+    folder = download.hugging_face_folder(workload.encoder)
+    ids = dict(zip(texts, read_tokenizer(folder).encode(texts, model.max_length)[0]))
+    texts = sorted(texts, key=lambda text: len(ids[text]))  # As `train` and `predict` do, so that little is padding.
     job: dict[str, Any] = {
-        "encoder": str(download.hugging_face_folder(workload.encoder)),
+        "encoder": str(folder),
         "model": model,
         "train": _spread_batches(texts, workload.train_batches * scale, workload.batch_size),
         "predict": _spread_batches(texts, workload.predict_batches * scale, workload.batch_size),
