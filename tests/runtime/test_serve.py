@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import csv
+import errno
 import gzip
 import http.client
 import json
@@ -20,6 +21,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from core_tf import Tagger
 from core_tf.runtime.predictor import OnnxPredictor
+from core_tf.runtime.serving.server import listening
 from tests.support import TEXTS, TICKETS, cli, finish, start, wait_until
 
 MODEL = "/v1/models/tickets"
@@ -214,6 +216,16 @@ def test_stalled_uploads_hold_little_and_are_ended_also_after_sigterm_and_no_tex
         statuses = [connection.getresponse().status for connection in stalled]
         assert set(statuses) == {408, 503} and statuses.count(408) <= 8
         server.process.wait()
+
+
+@pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="Only Linux has the option.")
+def test_a_client_that_stops_reading_is_dropped(monkeypatch):
+    monkeypatch.setattr("core_tf.runtime.serving.server._SECONDS_UNREAD", 1)
+    with listening("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
+        with listener.accept()[0] as connection, pytest.raises(TimeoutError) as raised:
+            connection.settimeout(60)
+            connection.sendall(bytes(50_000_000))
+    assert raised.value.errno == errno.ETIMEDOUT  # The kernel's, and not this test's own limit.
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ from core_tf.runtime.serving.routes import application
 
 log = logging.getLogger(__name__)
 _SECONDS_TO_FINISH = 30
+_SECONDS_UNREAD = 30
 
 
 def listening(host: str, port: int) -> socket.socket:
@@ -24,6 +25,8 @@ def listening(host: str, port: int) -> socket.socket:
     except OSError as error:
         raise UserError(f"Cannot listen on {host}:{port} ({error.strerror}). Give another --port or --host.") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or an answer's body waits 40 ms after its header.
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # Linux. Uvicorn would keep an answer for ever if its client stops reading.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * _SECONDS_UNREAD)
     return listener
 
 
