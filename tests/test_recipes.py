@@ -12,6 +12,7 @@ from core_tf.cli import train
 from core_tf.data.reading.reader import read_examples
 from core_tf.recipes import RECIPES
 from core_tf.runs.folder import RunFolder
+from experiments.accuracy.candidates import CANDIDATES
 from tests.encoders.toys import write_toy
 from tests.support import ROOT, TICKETS, TINY, cli
 
@@ -34,7 +35,7 @@ def take_four_steps(recipe, *more):
 
 
 def test_each_recipe_has_a_test_here_or_among_the_students():
-    assert set(RECIPES) == {"english", "multilingual", "tiny", "fast", "fastest"}
+    assert set(RECIPES) == {"accurate", "english", "multilingual", "tiny", "fast", "fastest"}
 
 
 @pytest.mark.slow
@@ -70,6 +71,21 @@ def test_multilingual_trains_an_encoder_of_its_kind_and_fits_its_own(tmp_path, m
     assert config["vocab_size"] > 250_000 and config["max_position_embeddings"] >= recipe["max_length"]
 
 
+@pytest.mark.slow
+def test_accurate_trains_an_encoder_of_its_kind(tmp_path, monkeypatch):
+    """Its own encoder is a download of 440 MB, so a toy trains in its place."""
+    monkeypatch.chdir(tmp_path)
+    toy = write_toy(tmp_path / "toy", "mpnet")
+    assert take_four_steps("accurate", f"--encoder={toy}", "--max_length=128").label_words
+
+
+def test_accurate_has_the_settings_that_were_measured():
+    recipe = parsed("--recipe=accurate")
+    measured = parsed(*CANDIDATES["mpnet"].flags(recipe["learning_rate"]))
+    del measured["many_labels_max_steps"]  # It is a limit for a CPU, which no measured task reaches.
+    assert recipe == measured
+
+
 def test_any_other_flag_wins_wherever_it_stands():
     expected = {**parsed("--recipe=english"), "epochs": 7, "blend_words": False}
     del expected["min_steps"], expected["many_labels_max_steps"]  # They would outweigh the epochs.
@@ -92,5 +108,5 @@ def test_inspect_estimates_truncation_for_a_recipe():
     assert cli("inspect", f"--data={TICKETS}", "--json").json["room_for_text"] == 320 - 3 - 7
     assert cli("inspect", f"--data={TICKETS}", "--json", "--recipe=english").json["room_for_text"] == 254
     assert cli("inspect", f"--data={TICKETS}", "--recipe=german").refused_with(
-        "english, fast, fastest, multilingual, tiny"
+        "accurate, english, fast, fastest, multilingual, tiny"
     )
