@@ -80,8 +80,11 @@ def feed(
                 yield TrainingBatch(batch, targets[batch.rows], weights), batch is batches[-1]
 
     signature = part_spec(label_count), tf.TensorSpec([], tf.bool)
+    options = tf.data.Options()
+    options.autotune.enabled = False  # Closing the pipeline would often wait for the tuner's thread to wake up.
+    dataset = tf.data.Dataset.from_generator(parts, output_signature=signature).prefetch(16).with_options(options)
     step: list[TrainingBatch] = []
-    for part, is_last in tf.data.Dataset.from_generator(parts, output_signature=signature).prefetch(16):
+    for part, is_last in dataset:
         step.append(part)
         if is_last:
             yield step
