@@ -45,7 +45,7 @@ class FastText:
             autotuneValidationFile=str(files[1]),
             autotunePredictions=round(np.mean([len(row["labels"]) for row in val])),
             autotuneDuration=job["autotune_seconds"],
-            thread=2,
+            thread=12,  # Each gives random starts to a tenth of the vectors, so fewer leave some unset.
             verbose=0,
         ).save_model(str(self._path))
 
