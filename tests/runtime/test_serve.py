@@ -221,9 +221,13 @@ def test_stalled_uploads_hold_little_and_are_ended_also_after_sigterm_and_no_tex
 @pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="Only Linux has the option.")
 def test_a_client_that_stops_reading_is_dropped(monkeypatch):
     monkeypatch.setattr("core_tf.runtime.serving.server._SECONDS_UNREAD", 1)
-    with listening("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
-        with listener.accept()[0] as connection, pytest.raises(TimeoutError) as raised:
-            connection.settimeout(60)
+    with (
+        listening("127.0.0.1", 0) as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as connection,
+    ):
+        connection.settimeout(60)
+        with pytest.raises(TimeoutError) as raised:
             connection.sendall(bytes(50_000_000))
     assert raised.value.errno == errno.ETIMEDOUT  # The kernel's, and not this test's own limit.
 
