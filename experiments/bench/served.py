@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from core_tf.cli.process import configure_process
-from core_tf.runtime.predictor import without_telemetry
+from core_tf.runtime.predictor import usable_cores, without_telemetry
 from experiments.bench.commands import answer_commands, read_job, seconds
 
 _LATENCY_CALLS = 100
@@ -33,9 +33,11 @@ class Peer:
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(job["max_length"])
         onnxruntime, providers = without_telemetry(), ["CPUExecutionProvider"]
-        one_core = onnxruntime.SessionOptions()
+        one_core, all_cores = onnxruntime.SessionOptions(), onnxruntime.SessionOptions()
         one_core.intra_op_num_threads = 1
-        self._on_all_cores = onnxruntime.InferenceSession(job["peer"], providers=providers)
+        if usable_cores() != os.cpu_count():  # By default it pins a thread to each core, even to those it may not use.
+            all_cores.intra_op_num_threads = usable_cores()
+        self._on_all_cores = onnxruntime.InferenceSession(job["peer"], all_cores, providers=providers)
         self._on_one_core = onnxruntime.InferenceSession(job["peer"], one_core, providers=providers)
 
     def configure(self, batch_size: int, side_by_side: bool) -> None:
@@ -60,7 +62,7 @@ class Peer:
             (scores[batch],) = session.run(None, {"input_ids": ids, "attention_mask": mask})
 
         if self._side_by_side and len(batches) > 1:
-            with ThreadPoolExecutor(os.cpu_count()) as pool:
+            with ThreadPoolExecutor(usable_cores()) as pool:
                 list(pool.map(score, batches))
         else:
             for batch in batches:
