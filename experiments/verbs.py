@@ -30,9 +30,10 @@ def timed_training(*arguments: str) -> tuple[float, float]:
     return best.get("blend", best).get("val_micro_f1"), (_children_seconds() - before) / 60
 
 
-def ask_peer(python: Path, script: Path, task: dict[str, Any]) -> dict[str, Any]:
-    """Hands a task to a script in another environment, and gives the JSON on the last line that it prints."""
-    result = subprocess.run([python, script], input=json.dumps(task), stdout=subprocess.PIPE, text=True, check=True)
+def ask_peer(python: Path, module: str, task: dict[str, Any]) -> dict[str, Any]:
+    """Hands a task to a module in another environment, and gives the JSON on the last line that it prints."""
+    command = [str(python), "-m", module]
+    result = subprocess.run(command, input=json.dumps(task), stdout=subprocess.PIPE, text=True, check=True)
     return json.loads(result.stdout.splitlines()[-1])
 
 

@@ -7,7 +7,6 @@ nothing, so it gets the labels' names as rows, a bias at each label's log odds, 
 
 from __future__ import annotations
 
-import itertools
 import json
 import math
 import sys
@@ -19,9 +18,10 @@ import numpy as np
 import torch
 import transformers
 
+from experiments.peer_rule import Rule, best_rule, micro_f1
+
 _LEAST_STEPS, _BATCH_SIZE, _MAX_LENGTH = 1000, 16, 512
-_THRESHOLDS = np.linspace(0.05, 0.95, 37)
-Rule = tuple[float, bool]  # A threshold, and whether each text gets at least one label.
+_THRESHOLDS = [math.log(share / (1 - share)) for share in np.linspace(0.05, 0.95, 37)]  # Of the logits.
 
 
 def main() -> None:
@@ -77,20 +77,13 @@ def main() -> None:
         trainer.train()
         on_val, rule = _best_rule(trainer.predict(val))
         minutes, output = time.process_time() / 60, trainer.predict(test)
-    on_test = _micro_f1(output, rule, true_count=sum(len(row["labels"]) for row in task["test"]))
+    unknown = sum(label not in labels for row in task["test"] for label in row["labels"])
+    on_test = micro_f1(rule.given(output.predictions), output.label_ids, unknown)
     print(json.dumps({"val_micro_f1": on_val, "test_micro_f1": on_test, "processor_minutes": minutes}))
 
 
 def _best_rule(output: Any) -> tuple[float, Rule]:
-    rules = itertools.product(_THRESHOLDS, (False, True))
-    return max((_micro_f1(output, rule, output.label_ids.sum()), rule) for rule in rules)
-
-
-def _micro_f1(output: Any, rule: Rule, true_count: float) -> float:
-    logits, (threshold, at_least_one) = output.predictions, rule
-    given = logits >= math.log(threshold / (1 - threshold))
-    given[np.arange(len(logits)), logits.argmax(axis=1)] |= at_least_one
-    return float(2 * output.label_ids[given].sum() / (given.sum() + true_count))
+    return best_rule(output.predictions, output.label_ids, _THRESHOLDS)
 
 
 if __name__ == "__main__":

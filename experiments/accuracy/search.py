@@ -111,4 +111,4 @@ class Search:
         assert self.peer_python
         splits = {name: records(rows) for name, rows in TASKS[trial.task].splits(self.data_dir).items()}
         task = {"encoder": CANDIDATES[trial.candidate].encoder, "rate": trial.rate, **splits}
-        return Figures(**ask_peer(self.peer_python, Path(__file__).with_name("peer.py"), task))
+        return Figures(**ask_peer(self.peer_python, "experiments.accuracy.peer", task))

@@ -89,7 +89,7 @@ def _peer(sample: Sequence[Example], labels: Sequence[str], options: FewRowsFlag
         "test": records(read_examples(options.data)),
         "seconds": seconds,
     }
-    return ask_peer(options.peer_python, Path(__file__).with_name("peer.py"), task)
+    return ask_peer(options.peer_python, "experiments.few_rows.peer", task)
 
 
 if __name__ == "__main__":

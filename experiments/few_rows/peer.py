@@ -19,6 +19,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.multiclass import OneVsRestClassifier
 
+from experiments.peer_rule import best_rule
+
 _PROBE_STEPS = 10
 _RATES = (1.25e-6, 5e-6, 2e-5, 8e-5)  # SetFit's default is 2e-5.
 _NAME_WEIGHTS = (0, 3, 10, 30, 100)
@@ -72,22 +74,21 @@ def _graded(model: Any, texts: Split, truth: Split) -> Graded:
     """Grades the best head and rule. A logit is a logistic regression's, plus a weighted cosine with the name."""
     vectors = {split: model.model_body.encode(texts[split], normalize_embeddings=True) for split in texts}
     cosines = {split: vectors[split] @ vectors["names"].T @ truth["names"] for split in ("val", "test")}
+
+    def logits(head: Any, weight: float, split: str) -> np.ndarray:
+        return head.decision_function(vectors[split]) + weight * cosines[split]
+
     candidates = []
     for c, balance in itertools.product((1, 10, 100, 1000), (None, "balanced")):
         head = OneVsRestClassifier(LogisticRegression(C=c, class_weight=balance, max_iter=500))
         head.fit(vectors["train"], truth["train"])
         for weight in _NAME_WEIGHTS:
-            val, test = (head.decision_function(vectors[split]) + weight * cosines[split] for split in cosines)
-            for rule in itertools.product(np.quantile(val, 1 - _LABELS_PER_TEXT / val.shape[1]), (False, True)):
-                given = _decide(val, *rule)
-                candidates.append((2 * truth["val"][given].sum() / (given.sum() + truth["val"].sum()), test, rule))
-    on_val, test, rule = max(candidates, key=lambda candidate: candidate[0])
-    given = _decide(test, *rule)
+            val = logits(head, weight, "val")
+            thresholds = np.quantile(val, 1 - _LABELS_PER_TEXT / val.shape[1])
+            candidates.append((*best_rule(val, truth["val"], thresholds), head, weight))
+    on_val, rule, head, weight = max(candidates, key=lambda candidate: candidate[0])
+    given = rule.given(logits(head, weight, "test"))
     return Graded(on_val, *(f1_score(truth["test"], given, average=of, zero_division=0) for of in ("micro", "macro")))
-
-
-def _decide(logits: np.ndarray, threshold: float, at_least_one: bool) -> np.ndarray:
-    return (logits >= threshold) | (at_least_one & (logits == logits.max(axis=1, keepdims=True)))
 
 
 if __name__ == "__main__":

@@ -6,8 +6,8 @@ without a label for every text.
 
 from __future__ import annotations
 
-import itertools
 import re
+import resource
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,13 @@ import numpy as np
 
 from core_tf.cli.process import configure_process
 from experiments.bench.commands import answer_commands, read_job, seconds
+from experiments.peer_rule import Rule, rules
 from experiments.verbs import micro_f1
 
 Rows = list[dict[str, Any]]
-Rule = tuple[float, bool]  # A threshold, and whether each text gets at least one label.
-_RULES = list(itertools.product((0.01, 0.02, *np.linspace(0.05, 0.95, 19).tolist()), (False, True)))
+_RULES = rules((0.01, 0.02, *np.linspace(0.05, 0.95, 19)))
 _WORDS = re.compile(r"\w+|[^\w\s]")
+_FASTTEXT_BYTES = 16 * 2**30
 _MODEL2VEC_RATES = (1e-3, 3e-3, 1e-2)
 
 
@@ -39,6 +40,8 @@ class FastText:
                 [*(marks[own] for own in row["labels"] if own in marks), self._spaced(row["text"])] for row in rows
             )
             path.write_text("".join(f"{' '.join(line)}\n" for line in lines))
+        # Its search tries tables of up to 40 GB, and skips one only if the memory is refused.
+        resource.setrlimit(resource.RLIMIT_AS, (_FASTTEXT_BYTES, _FASTTEXT_BYTES))
         fasttext.train_supervised(
             str(files[0]),
             loss="ova",
@@ -54,10 +57,10 @@ class FastText:
 
         self._model = fasttext.load_model(str(self._path))
 
-    def predict(self, texts: list[str], threshold: float, at_least_one: bool) -> list[list[str]]:
+    def predict(self, texts: list[str], rule: Rule) -> list[list[str]]:
         lines = list(map(self._spaced, texts))
-        given = self._model.predict(lines, k=-1, threshold=threshold)[0]
-        if at_least_one:
+        given = self._model.predict(lines, k=-1, threshold=rule.threshold)[0]
+        if rule.at_least_one:
             empty = [row for row, marks in enumerate(given) if not marks]
             for row, marks in zip(empty, self._model.predict([lines[row] for row in empty])[0]):
                 given[row] = marks
@@ -93,16 +96,13 @@ class Model2Vec:
 
         self._model = StaticModelPipeline.from_pretrained(self._path)
 
-    def predict(self, texts: list[str], threshold: float, at_least_one: bool) -> list[list[str]]:
-        scores = self._model.predict_proba(texts)
-        given = scores >= threshold
-        given[np.arange(len(texts)), scores.argmax(axis=1)] |= at_least_one
-        return [self._model.classes_[row].tolist() for row in given]
+    def predict(self, texts: list[str], rule: Rule) -> list[list[str]]:
+        return [self._model.classes_[row].tolist() for row in rule.given(self._model.predict_proba(texts))]
 
 
 def _best_rule(peer: FastText | Model2Vec, val: Rows) -> tuple[float, Rule]:
     texts = [row["text"] for row in val]
-    return max((micro_f1(peer.predict(texts, *rule), val), rule) for rule in _RULES)
+    return max((micro_f1(peer.predict(texts, rule), val), rule) for rule in _RULES)
 
 
 def main() -> None:
@@ -116,14 +116,14 @@ def main() -> None:
         peer.fit(job["train"] + names, job["val"], job)
         peer.load()
         on_val, rule = _best_rule(peer, job["val"])
-        on_test = micro_f1(peer.predict([row["text"] for row in job["test"]], *rule), job["test"])
+        on_test = micro_f1(peer.predict([row["text"] for row in job["test"]], rule), job["test"])
         return {"val_micro_f1": on_val, "test_micro_f1": on_test, "rule": rule}
 
     answer_commands(
         {
             "ready": lambda: peer.load() if "rule" in job else None,
             "fit": fit,
-            "tag": lambda kind: seconds(lambda: peer.predict(job["texts"][kind], *job["rule"])),
+            "tag": lambda kind: seconds(lambda: peer.predict(job["texts"][kind], Rule(*job["rule"]))),
         }
     )
 
