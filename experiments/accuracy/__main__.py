@@ -32,6 +32,7 @@ class SearchFlags(Options):
     records: Path = option(_RECORDS, "The figures of each finished trial.")
     candidates: tuple[str, ...] = option(tuple(CANDIDATES), "The encoders to run, in this order.")
     tasks: tuple[str, ...] = option(tuple(TASKS), "The tasks to run, in this order.")
+    train_flags: str = option("", "More flags for `train`, separated by spaces. The rate is searched without them.")
     peer_python: Path | None = option(
         None, "Run Transformers' Trainer instead, in this Python, which has experiments/bench/requirements.txt."
     )
@@ -44,32 +45,35 @@ def run(values: Values) -> None:
     flags = SearchFlags.from_values(values)
     if unknown := {*flags.candidates} - CANDIDATES.keys() | {*flags.tasks} - TASKS.keys():
         raise UserError(f"{', '.join(unknown)} is none of {', '.join([*CANDIDATES, *TASKS])}.")
+    if flags.peer_python and flags.train_flags:
+        raise UserError("--train_flags are for core-tf's `train`, so they cannot go with --peer_python.")
     if flags.data_dir:
         search = Search(flags.data_dir, flags.work_dir, flags.records, flags.peer_python)
+        system = "transformers" if flags.peer_python else "core-tf"
         for candidate in flags.candidates:
             for task in flags.tasks:
-                _at_best_rate("transformers" if flags.peer_python else "core-tf", candidate, task, search.figures)
+                _at_best_rate(Trial(system, candidate, task, None, flags.train_flags), search.figures)
     print(_table(read_records(flags.records)))
 
 
-def _at_best_rate(system: str, candidate: str, task: str, figures: Callable[[Trial], Figures]) -> Figures:
-    """Gives a task's figures at the rate that scores best on validation. The peer's is searched on the task itself."""
-    rate, searched_on = CANDIDATES[candidate].first_rate, RATE_TASK
-    if system != "core-tf":
-        rate, searched_on = rate or 1e-4, task
+def _at_best_rate(trial: Trial, figures: Callable[[Trial], Figures]) -> Figures:
+    """Gives a trial's figures at the rate that scores best on validation. The peer's is searched on the task itself."""
+    rate, searched = CANDIDATES[trial.candidate].first_rate, trial._replace(task=RATE_TASK, flags="")
+    if trial.system != "core-tf":
+        rate, searched = rate or 1e-4, trial
     if rate:
-        rate = best_rate(rate, lambda each: figures(Trial(system, candidate, searched_on, each)).val_micro_f1)
-    return figures(Trial(system, candidate, task, rate))
+        rate = best_rate(rate, lambda each: figures(searched._replace(rate=each)).val_micro_f1)
+    return figures(trial._replace(rate=rate))
 
 
 def _table(records: dict[Trial, Figures]) -> str:
     """Shows the test micro-F1 of each task whose search has ended, and the means once all have."""
     rows = []
-    for system, candidate in dict.fromkeys(trial[:2] for trial in records):
+    for system, candidate, flags in dict.fromkeys((trial.system, trial.candidate, trial.flags) for trial in records):
         done = {}
         for task in TASKS:
             with suppress(KeyError):
-                done[task] = _at_best_rate(system, candidate, task, records.__getitem__)
+                done[task] = _at_best_rate(Trial(system, candidate, task, None, flags), records.__getitem__)
         columns = zip(*((own.val_micro_f1, own.test_micro_f1) for own in done.values()))
         cells = [
             *(done[task].test_micro_f1 if task in done else None for task in TASKS),
@@ -77,7 +81,8 @@ def _table(records: dict[Trial, Figures]) -> str:
             *((own.int8_test_micro_f1, own.int8_speed) if (own := done.get(INT8_TASK)) else (None, None)),
         ]
         minutes = ", ".join(f"{done[task].processor_minutes:.0f}" if task in done else "-" for task in TASKS)
-        rows.append([system, candidate, *("" if cell is None else f"{cell:.3f}" for cell in cells), minutes])
+        name = f"{candidate} {flags}".strip()
+        rows.append([system, name, *("" if cell is None else f"{cell:.3f}" for cell in cells), minutes])
     int8 = f"{INT8_TASK}, int8", "Its speed"
     header = ["System", "Encoder", *TASKS, "Mean, validation", "Mean, test", *int8, "Processor minutes"]
     return markdown_table(header, rows)

@@ -27,6 +27,7 @@ class Trial(NamedTuple):
     candidate: str
     task: str
     rate: float | None
+    flags: str = ""  # More flags for `train`, which win over the candidate's.
 
 
 _BASELINE = Trial("core-tf", "english", INT8_TASK, None)
@@ -89,7 +90,8 @@ class Search:
         folder.mkdir(parents=True)
         splits = TASKS[trial.task].splits(self.data_dir)
         train, val, test = (write_rows(folder / f"{name}.jsonl", rows) for name, rows in splits.items())
-        run_dir, flags = f"--run_dir={folder / 'run'}", CANDIDATES[trial.candidate].flags(trial.rate)
+        run_dir = f"--run_dir={folder / 'run'}"
+        flags = [*CANDIDATES[trial.candidate].flags(trial.rate), *trial.flags.split()]
         on_val, minutes = timed_training(*flags, f"--train={train}", f"--val={val}", run_dir, "--nokeep_checkpoint")
         figures = Figures(on_val, verb("evaluate", run_dir, f"--data={test}")["micro_f1_all_labels"], minutes)
         if trial.task != INT8_TASK:
@@ -105,7 +107,7 @@ class Search:
         )
 
     def _folder(self, trial: Trial) -> Path:
-        return self.work_dir / "-".join(map(str, trial[1:]))
+        return self.work_dir / f"{trial.candidate}-{trial.task}-{trial.rate}{trial.flags.replace(' ', '')}"
 
     def _run_peer(self, trial: Trial) -> Figures:
         assert self.peer_python
