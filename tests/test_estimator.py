@@ -120,7 +120,7 @@ def test_an_unfitted_model_and_unknown_settings_are_refused():
         CoreClassifier().predict(["x"])
     with pytest.raises(UserError, match="no_such"):
         CoreClassifier(options={"no_such": 1}).fit(X, Y)
-    with pytest.raises(UserError, match="englsh is not one of .*english"):
+    with pytest.raises(UserError, match="englsh is not one of accurate, english"):
         CoreClassifier(recipe="englsh").fit(X, Y)
 
 
