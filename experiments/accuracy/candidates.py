@@ -9,17 +9,17 @@ from typing import NamedTuple
 from core_tf.data.examples import Example
 from core_tf.data.reading.reader import read_examples
 
-_MOST_VALIDATION_ROWS = 1000
 _HEAD_RATE, _HEAD_RATE_OF_A_SHORTLIST = 4e-3, 2.4e-3  # About those of `english`. A new head needs them on any encoder.
 
 
 class Task(NamedTuple):
     files: tuple[str, str, str]  # Training, validation and test.
     rows: int
+    validation_rows: int = 1000
 
     def splits(self, data_dir: Path) -> dict[str, list[Example]]:
         train, val, test = (read_examples(data_dir / name) for name in self.files)
-        return {"train": _sample(train, self.rows), "val": _sample(val, _MOST_VALIDATION_ROWS), "test": test}
+        return {"train": _sample(train, self.rows), "val": _sample(val, self.validation_rows), "test": test}
 
 
 def _sample(rows: list[Example], most: int) -> list[Example]:
@@ -35,7 +35,8 @@ TASKS = {
     "banking": Task(_files("banking"), 1244),
     "goemotions": Task(_files("goemotions"), 2500),
     "cooking": Task(_files("cooking"), 2500),
-    "arxiv54": Task(("arxiv54/train.jsonl", "aapd/text_val", "aapd/text_test"), 2500),
+    # Abstracts are long, and validation reads them whole after each epoch.
+    "arxiv54": Task(("arxiv54/train.jsonl", "aapd/text_val", "aapd/text_test"), 2500, validation_rows=500),
 }
 RATE_TASK = "banking-150"  # The cheapest. A search on GoEmotions gave Granite the same rate.
 
