@@ -21,6 +21,7 @@ from experiments.accuracy.search import INT8_TASK, Figures, Search, Trial, best_
 from experiments.markdown import markdown_table
 
 _RECORDS = Path(__file__).parents[1] / "records" / "accuracy.jsonl"
+_PEERS_FIRST_RATE = 1e-4  # Its new head has no rate of its own, so it needs a high one.
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,10 @@ def run(values: Values) -> None:
 
 
 def _at_best_rate(trial: Trial, figures: Callable[[Trial], Figures]) -> Figures:
-    """Gives a trial's figures at the rate that scores best on validation. The peer's is searched on the task itself."""
+    """Gives a trial's figures at the rate that scores best on the validation rows of `RATE_TASK`."""
     rate, searched = CANDIDATES[trial.candidate].first_rate, trial._replace(task=RATE_TASK, flags="")
     if trial.system != "core-tf":
-        rate, searched = rate or 1e-4, trial
+        rate = _PEERS_FIRST_RATE
     if rate:
         rate = best_rate(rate, lambda each: figures(searched._replace(rate=each)).val_micro_f1)
     return figures(trial._replace(rate=rate))

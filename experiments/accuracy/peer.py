@@ -1,8 +1,9 @@
 """The usual way: Transformers' `AutoModelForSequenceClassification` and `Trainer`, on one task and at one rate.
 
 It reads the task as JSON from standard input, and runs in the benchmark's environment. As core-tf does, it keeps the
-epoch and the rule that score best on validation, and uses bfloat16 where the processor has it. Its head starts from
-nothing, so it gets the labels' names as rows, a bias at each label's log odds, and twice core-tf's steps.
+checkpoint and the rule that score best on validation, batches texts of like length, and uses bfloat16 where the
+processor has it. Its head starts from nothing, so it gets the labels' names as rows, a bias at each label's log odds,
+and twice core-tf's steps.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ import transformers
 
 from experiments.peer_rule import Rule, best_rule, micro_f1
 
-_LEAST_STEPS, _BATCH_SIZE, _MAX_LENGTH = 1000, 16, 512
+_STEPS, _VALIDATIONS, _BATCH_SIZE, _MAX_LENGTH = 1000, 16, 16, 512
 _THRESHOLDS = [math.log(share / (1 - share)) for share in np.linspace(0.05, 0.95, 37)]  # Of the logits.
 
 
@@ -50,14 +51,16 @@ def main() -> None:
         arguments = transformers.TrainingArguments(
             scratch,
             learning_rate=task["rate"],
-            num_train_epochs=math.ceil(_LEAST_STEPS / math.ceil(len(train) / _BATCH_SIZE)),
+            max_steps=_STEPS,
+            train_sampling_strategy="group_by_length",
             per_device_train_batch_size=_BATCH_SIZE,
             per_device_eval_batch_size=32,
-            warmup_steps=_LEAST_STEPS // 10,
+            warmup_steps=_STEPS // 10,
             weight_decay=0.01,
             bf16=torch.cpu._is_avx512_bf16_supported(),
             use_cpu=True,
-            eval_strategy="epoch",
+            eval_strategy="steps",
+            eval_steps=_STEPS // _VALIDATIONS,
             save_strategy="best",
             save_only_model=True,
             save_total_limit=1,
