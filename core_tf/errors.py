@@ -15,3 +15,7 @@ class Stopped(KeyboardInterrupt):
 
 class Diverged(UserError):
     """Training reached a loss or a gradient that is not finite."""
+
+
+class Hung(UserError):
+    """Devices wait for each other without end. TensorFlow cannot shut down from that."""

@@ -22,12 +22,14 @@ _NO_CHANGE_OF_METHOD |= {"keep_checkpoint", "independent_dropout"}
 class Dataset(NamedTuple):
     title: str
     epochs: int  # Our choice: the paper does not say.
+    patience: int
+    likely_epochs: int  # Until the patience runs out.
     statistics: tuple[float, ...]  # Table 1: documents, labels, words and labels a document.
 
 
 DATASETS = {
-    "aapd": Dataset("AAPD", 20, (55_840, 54, 163.42, 2.41)),
-    "rcv1": Dataset("RCV1-V2", 5, (804_414, 103, 123.94, 3.24)),
+    "aapd": Dataset("AAPD", 20, 4, 12, (55_840, 54, 163.42, 2.41)),
+    "rcv1": Dataset("RCV1-V2", 5, 0, 5, (804_414, 103, 123.94, 3.24)),
 }
 
 
@@ -44,7 +46,10 @@ def reported(dataset: str, model: str) -> dict[str, float]:
 
 def departures(dataset: str, values: Mapping[str, Any]) -> list[str]:
     """The flags by which a run is not the paper's run of CORE."""
-    paper, given = _resolved({**_EVERY_RUN, "epochs": DATASETS[dataset].epochs}), _resolved(values)
+    length = {"epochs": DATASETS[dataset].epochs, "patience": DATASETS[dataset].patience}
+    paper, given = _resolved({**_EVERY_RUN, **length}), _resolved(values)
+    if not given["patience"]:  # To train all the epochs is no departure.
+        given["patience"] = paper["patience"]
     if given["encoder"] in SAME_WEIGHTS:
         given["encoder"] = HUB_BERT_BASE
     return [

@@ -50,6 +50,8 @@ def report(run: RunFolder, dataset: Dataset, result: Mapping[str, Any], devices:
             "from Hugging Face, which holds the same weights as the TF Hub. A run takes them from there when the Hub "
             "cannot be reached, or when `ENCODER=` asks for it"
         )
+    if revision := manifest.encoder.get("revision"):
+        facts["The encoder's revision"] = revision
     low, high = ours["micro_f1_interval"]
     parts = [
         f"# CORE on {dataset.title}",

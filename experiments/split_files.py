@@ -11,7 +11,7 @@ from core_tf.errors import UserError
 from core_tf.files import text_output
 
 _STEMS = {"train": ("train",), "val": ("val", "dev", "valid"), "test": ("test",)}
-_PATTERNS = ("text_{}", "{}.jsonl", "{}.tsv", "{}.csv", "{}.src")
+_PATTERNS = ("text_{}", "{}.jsonl", "{}.jsonl.gz", "{}.tsv", "{}.csv", "{}.src")
 
 
 def find_split(folder: Path, split: str) -> Path | None:

@@ -105,7 +105,7 @@ def open_predictor(values: Values) -> RunPredictor:
 def open_run_or_export(values: Values) -> RunPredictor | OnnxPredictor:
     if "run_dir" in values:
         return open_predictor(values)
-    if ComputeOptions.from_values(values) != ComputeOptions():
+    if ComputeOptions.from_values(values) not in (ComputeOptions(), ComputeOptions(xla=False)):
         raise UserError("--precision, --xla and --micro_batch_tokens are only for --run_dir. Leave them out.")
     from core_tf.runtime.predictor import OnnxPredictor
 

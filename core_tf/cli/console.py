@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from core_tf.errors import Stopped, UserError
+from core_tf.errors import Hung, Stopped, UserError
 from core_tf.terminal import printable
 
 log = logging.getLogger("core_tf")
@@ -59,6 +59,8 @@ def exit_cleanly(command: Callable[[], None]) -> None:
         sys.stdout.flush()
     except UserError as error:
         log.error("%s", error)
+        if isinstance(error, Hung):
+            os._exit(1)
         sys.exit(1)
     except ModuleNotFoundError as error:
         log.error("%s", _missing_package(error.name))

@@ -24,7 +24,7 @@ from core_tf.cli import (
     train,
     tune,
 )
-from core_tf.cli.process import configure_process, explaining_sudden_end
+from core_tf.cli.process import configure_process, explaining_sudden_end, hide_native_logs
 from core_tf.compute.options import ComputeOptions
 from core_tf.errors import UserError
 
@@ -35,12 +35,14 @@ _HELP = {"--help", "-h", "help"}
 
 def main() -> None:
     configure_process()
+    hide_native_logs()
     console.exit_cleanly(lambda: run(sys.argv[1:]))
 
 
 def run_script(script: ModuleType) -> None:
     """Runs a module that is shaped like a verb as a program of its own."""
     configure_process()
+    hide_native_logs()
     console.exit_cleanly(lambda: run_verb(f"python -m {getattr(script.__spec__, 'name', '')}", script, sys.argv[1:]))
 
 

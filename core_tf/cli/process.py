@@ -35,6 +35,15 @@ message=$0
 while IFS= read -r line; do printf '%s\\n' "$line" >&2; message=$1; done
 printf '\\n%s\\n' "$message" >&2
 """
+# Abseil's lines, such as "I0000 00:00:1700000000.000000  123 gpu_device.cc:2020] Created device". A fatal one passes.
+_NATIVE_LOG_FILTER = """
+while IFS= read -r line; do
+    case $line in
+    [IWE][0-9][0-9][0-9][0-9]" "*"] "* | "WARNING: All log messages before absl"*) ;;
+    *) printf '%s\\n' "$line" >&2 ;;
+    esac
+done
+"""
 
 
 def configure_process() -> None:
@@ -49,6 +58,20 @@ def configure_process() -> None:
         warnings.filterwarnings("ignore", category=FutureWarning, module="google")
         warnings.filterwarnings("ignore", module="tensorflow_hub|tensorflow_addons")
     _keep_freed_memory()
+
+
+def hide_native_logs() -> None:
+    """Filters what native code writes to standard error. On 2.20, TF_CPP_MIN_LOG_LEVEL misses XLA's and a GPU's."""
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3" or sys.stderr is None:
+        return
+    # Its own session keeps Ctrl-C from it. It ends when this process does.
+    sieve = subprocess.Popen(
+        ["/bin/sh", "-c", _NATIVE_LOG_FILTER], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
+    )
+    assert sieve.stdin
+    sys.stderr = os.fdopen(os.dup(2), "w", 1, encoding=sys.stderr.encoding, errors=sys.stderr.errors)
+    os.dup2(sieve.stdin.fileno(), 2)
+    sieve.stdin.close()
 
 
 def _keep_freed_memory() -> None:

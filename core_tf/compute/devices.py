@@ -12,9 +12,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
 import tensorflow as tf
 
-from core_tf.compute.failures import check_gpus, gpu_generations
+from core_tf.compute.failures import check_gpus, gpu_generations, last_line, unless_hung
 from core_tf.compute.options import ComputeOptions
 from core_tf.errors import UserError
 from core_tf.nn.backend import keras
@@ -24,16 +25,22 @@ T = TypeVar("T")
 U = TypeVar("U")
 _CPU_REPLICAS = "CORE_TF_CPU_REPLICAS"
 _MOST_CPU_REPLICAS = 64
+_CPU_TOKENS = 1024  # Its products stay in the cache.
+_GPU_TOKENS = 16_384  # A whole batch of 32 rows of 512 tokens, and enough to fill any GPU.
+_SAFE_GPU_TOKENS = 4096  # BERT-base's fit in 16 GB.
+_SECONDS_FOR_A_PROBE, _SECONDS_FOR_A_STEP = 120, 1800
 
 
 class Compute:
-    """All the replicas of this machine; with `across_machines`, those of every worker in `TF_CONFIG`.
+    """All the replicas of this machine; if it `trains` by gradients, those of every worker in `TF_CONFIG`.
 
     A replica is a GPU, or else the CPU. With `one_device` only the first is used, and there is no strategy.
     """
 
-    def __init__(self, options: ComputeOptions, across_machines: bool = False, one_device: bool = False) -> None:
-        self.has_workers = across_machines and bool(os.environ.get("TF_CONFIG"))
+    def __init__(
+        self, options: ComputeOptions, trains: bool = False, one_device: bool = False, deterministic: bool = False
+    ) -> None:
+        self.has_workers = trains and bool(os.environ.get("TF_CONFIG"))
         self.strategy, self.is_chief = _join_cluster() if self.has_workers else (_local_strategy(), True)
         if one_device:
             self.strategy = tf.distribute.get_strategy()
@@ -41,17 +48,21 @@ class Compute:
         self.gpus = tf.config.get_visible_devices("GPU")
         if self.gpus:
             check_gpus()
-        self.xla = options.xla
+        if trains and self.replicas > 1 and not self.has_workers:
+            self.strategy = _able_to_sum(self.strategy)
+        self.xla, self.deterministic = options.xla, deterministic
         self.precision = self._choose_precision(options.precision)
-        # 1024 tokens keep a CPU's products in its cache; 4096 of BERT-base's fit a 16 GB GPU.
-        self.micro_batch_tokens = options.micro_batch_tokens or (4096 if self.gpus else 1024)
+        # Workers must cut alike, and so must a repeatable run and its resumption, whatever memory is free.
+        self.may_shrink = not (options.micro_batch_tokens or self.has_workers or deterministic)
+        on_gpu = _GPU_TOKENS if self.may_shrink else _SAFE_GPU_TOKENS
+        self.micro_batch_tokens = options.micro_batch_tokens or (on_gpu if self.gpus else _CPU_TOKENS)
         # A second micro-batch fills the cores that one leaves idle between its small ops.
         self.concurrent_batches = 2 if self.replicas == 1 and not self.gpus else 1
 
-    def describe(self) -> str:
+    def describe(self, compiled: bool = False) -> str:
         names = [tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name) for gpu in self.gpus]
         replicas = f", {self.replicas} replicas" if self.replicas > 1 else ""
-        return f"{', '.join(names) or 'the CPU'}{replicas}, {self.precision}{', XLA' if self.xla else ''}"
+        return f"{', '.join(names) or 'the CPU'}{replicas}, {self.precision}{', XLA' if self.xla or compiled else ''}"
 
     @contextmanager
     def building(self) -> Iterator[None]:
@@ -65,15 +76,17 @@ class Compute:
         finally:
             keras.mixed_precision.set_global_policy(before)
 
-    def on_own_rows(self, function: Callable[..., Any], rows: Any, *replicated_args: Any) -> Any:
+    def on_own_rows(
+        self, function: Callable[..., Any], rows: Any, *replicated_args: Any, compiled: bool = False
+    ) -> Any:
         """Calls `function` on each replica, with every n-th row of the tensors in `rows` and all of the others."""
-        compiled = tf.function(function, jit_compile=True, autograph=False) if self.xla else function
+        function = with_xla(function, compiled)
 
         @tf.autograph.experimental.do_not_convert
         def replica(rows: Any, *replicated_args: Any) -> Any:
             index = tf.distribute.get_replica_context().replica_id_in_sync_group
             own_rows = tf.nest.map_structure(lambda tensor: tensor[index :: self.replicas], rows)
-            return compiled(own_rows, *replicated_args)
+            return function(own_rows, *replicated_args)
 
         return self.strategy.run(replica, (rows, *replicated_args))
 
@@ -97,6 +110,12 @@ class Compute:
             return [value]
         parts = self.strategy.experimental_distribute_values_from_function(lambda _: tf.constant([value], tf.int64))
         return self.strategy.gather(parts, axis=0).numpy().tolist()
+
+    def watched(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Calls a function that may wait for other replicas, and gives up if they hang."""
+        if self.replicas == 1:
+            return function(*arguments)
+        return unless_hung(functools.partial(function, *arguments), _SECONDS_FOR_A_STEP)
 
     def map(self, function: Callable[[T], U], items: Iterable[T], one_at_a_time: bool = False) -> Iterator[U]:
         """Applies `function` to each item, in order, with up to `concurrent_batches` calls at a time."""
@@ -129,6 +148,34 @@ class Compute:
             flags = cpuinfo.get_cpu_info().get("flags", [])  # Apple Silicon reports none.
             return ["bfloat16"] if {"avx512_bf16", "amx_bf16"} & set(flags) else []
         return [name for name, since in (("bfloat16", 8), ("float16", 7)) if min(gpu_generations()) >= since]
+
+
+def with_xla(function: Callable[..., T], compiled: bool) -> Callable[..., T]:
+    return tf.function(function, jit_compile=True, autograph=False) if compiled else function
+
+
+@functools.cache
+def _able_to_sum(strategy: tf.distribute.Strategy) -> tf.distribute.Strategy:
+    """Tries an all-reduce, since NCCL can fail on GPUs that each work. If it does, plain copies take its place."""
+    try:
+        if unless_hung(lambda: _sum_of_ones(strategy), _SECONDS_FOR_A_PROBE) == {strategy.num_replicas_in_sync}:
+            return strategy
+        cause = "its sum is wrong"
+    except tf.errors.OpError as error:
+        cause = last_line(error)
+    log.warning("NCCL fails on this machine (%s), so gradients are summed by plain copies, which is slower.", cause)
+    return tf.distribute.MirroredStrategy(strategy.extended.worker_devices, tf.distribute.ReductionToOneDevice())
+
+
+def _sum_of_ones(strategy: tf.distribute.Strategy) -> set[float]:
+    """Gives the values that the replicas hold after an all-reduce of ones."""
+
+    @tf.autograph.experimental.do_not_convert
+    def replica() -> tf.Tensor:
+        return tf.distribute.get_replica_context().all_reduce(tf.distribute.ReduceOp.SUM, tf.ones([256, 1024]))
+
+    sums = tf.function(lambda: strategy.run(replica), autograph=False)()
+    return set(np.unique(strategy.experimental_local_results(sums)).tolist())
 
 
 def _local_strategy() -> tf.distribute.Strategy:

@@ -10,23 +10,29 @@ import logging
 import os
 import re
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
 
 import tensorflow as tf
 
-from core_tf.errors import UserError
+from core_tf.errors import Hung, UserError
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
+_DRIVER_VERSION = Path("/proc/driver/nvidia/version")
 # oneDNN is a CPU's library, despite its name.
 _GPU_ERROR = re.compile(r"cuda|(?<!one)dnn(?!l)|blas|nccl|ptx|libdevice|JIT compilation|kernel image", re.IGNORECASE)
 _ERROR_FOOTER = re.compile(r"\[\[|\d+ (successful|derived)")
 _HOPPER = 9  # The H100's generation: the newest that TensorFlow 2.20 has kernels for.
 _CHECKLIST = """\
-  TensorFlow needs driver 525.60.13 or later (at most 580 for a P40 or a V100), free memory on the GPU, and the CUDA
-  libraries, which `make install` and `pip install '.[cuda]'` add. If LD_LIBRARY_PATH holds other CUDA libraries, put
-  `env -u LD_LIBRARY_PATH` before the command. To see TensorFlow's own cause, put `TF_CPP_MIN_LOG_LEVEL=0` before it.
-  To use the CPU, set CUDA_VISIBLE_DEVICES=""."""
+  TensorFlow needs driver 525.60.13 or later, free memory on the GPU, and the CUDA libraries, which `make install` and
+  `pip install '.[cuda]'` add. A P40 or a V100 needs driver 580 or earlier, with its proprietary kernel modules and not
+  the open ones. If LD_LIBRARY_PATH holds other CUDA libraries, put `env -u LD_LIBRARY_PATH` before the command. To see
+  TensorFlow's own cause, put `TF_CPP_MIN_LOG_LEVEL=0` before it. To use the CPU, set CUDA_VISIBLE_DEVICES=""."""
 
 
 @contextmanager
@@ -44,15 +50,35 @@ def explaining_failures() -> Iterator[None]:
     except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError) as error:
         raise UserError("Another worker was lost. Run the same command on every worker again to resume.") from error
     except tf.errors.OpError as error:
-        if _GPU_ERROR.search(_last_line(error)) and tf.config.get_visible_devices("GPU"):
+        if _GPU_ERROR.search(last_line(error)) and tf.config.get_visible_devices("GPU"):
             raise _gpu_failure(error) from error
         raise
+
+
+def unless_hung(function: Callable[[], T], seconds: float) -> T:
+    """Calls a function in which devices wait for each other. No signal ends such a wait, so it has its own thread."""
+    outcome: Future[T] = Future()
+
+    def call() -> None:
+        try:
+            outcome.set_result(function())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    if not wait([outcome], seconds).done:
+        raise Hung(
+            f"The devices have waited for each other for {seconds / 60:g} minutes, so NCCL seems to hang. Put "
+            "NCCL_P2P_DISABLE=1 before the command, or CUDA_VISIBLE_DEVICES=0 to use one GPU. NCCL_DEBUG=INFO shows "
+            "its own log. Training resumes from its last checkpoint."
+        )
+    return outcome.result()
 
 
 def warn_of_unused_gpus() -> None:
     """Warns if the machine has GPUs that TensorFlow does not find and the user did not hide."""
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if not is_hidden and not tf.config.list_physical_devices("GPU") and (found := _nvidia_smi()):
+    if not is_hidden and not tf.config.list_physical_devices("GPU") and (found := _nvidia_smi() + _open_modules()):
         log.warning("THIS MACHINE HAS AN NVIDIA GPU, BUT TENSORFLOW SEES NONE: USING THE CPU.\n%s", found + _CHECKLIST)
 
 
@@ -91,14 +117,22 @@ def _missing_kernels() -> str:
 
 
 def _gpu_failure(error: tf.errors.OpError) -> UserError:
-    cause = f"{_last_line(error)} {_missing_kernels()}".strip()
+    cause = f"{last_line(error)} {_missing_kernels()}".strip()
     return UserError(f"TensorFlow found a GPU, but cannot compute on it: {cause}\n{_nvidia_smi()}{_CHECKLIST}")
 
 
-def _last_line(error: tf.errors.OpError) -> str:
+def last_line(error: tf.errors.OpError) -> str:
     """The error's own words, which follow the stack trace of the graph's node that failed."""
     lines = [line.strip() for line in error.message.splitlines()]
     return next((line for line in reversed(lines) if line and not _ERROR_FOOTER.match(line)), "")
+
+
+def _open_modules() -> str:
+    """Says so if the driver has the open kernel modules, with which nvidia-smi does not even list an older GPU."""
+    with suppress(OSError):
+        if b"Open Kernel Module" in _DRIVER_VERSION.read_bytes():
+            return "  The driver has NVIDIA's open kernel modules, which cannot drive a GPU older than a T4.\n"
+    return ""
 
 
 def _nvidia_smi() -> str:

@@ -16,7 +16,7 @@ class ComputeOptions(Options):
         "float16 suits a V100; auto takes the fastest that the hardware has.",
         choices=("float32", "float16", "bfloat16", "auto"),
     )
-    xla: bool = option(False, "Compile with XLA, once for each multiple of 32 tokens.")
+    xla: bool | None = option(None, "Whether to compile with XLA; else a GPU compiles any training that repays it.")
     micro_batch_tokens: int | None = option(
-        None, "Tokens that a device takes at once; larger batches accumulate. 1024 on a CPU, 4096 on a GPU.", at_least=1
+        None, "Tokens that a device takes at once; else 1024 on a CPU, and on a GPU as many as fit.", at_least=1
     )

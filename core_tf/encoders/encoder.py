@@ -40,6 +40,7 @@ class Encoder:
     has_pooler: bool = True
     model_type: str = "bert"  # Names its `Architecture`.
     prompt: str = ""  # What its makers put before a text.
+    revision: str | None = None  # The commit on huggingface.co, if it was downloaded from there.
     label_ids: list[int] = field(default_factory=list, init=False)  # See `reserve_label_tokens`.
 
     @property
@@ -124,6 +125,7 @@ class Encoder:
             "has_pooler": self.has_pooler,
             "model_type": self.model_type,
             "prompt": self.prompt,
+            "revision": self.revision,
         }
 
     def save(self, folder: Path) -> None:

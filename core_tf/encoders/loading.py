@@ -55,7 +55,7 @@ def load_saved_encoder(folder: Path, description: dict[str, Any], options: Encod
     tokenizer = load_tokenizer(folder, description["tokenizer"])
     if isinstance(config, BertConfig) and not config.num_layers:
         return build_word_encoder(config, tokenizer)
-    facts = {name: description[name] for name in ("has_pooler", "prompt") if name in description}
+    facts = {name: description[name] for name in ("has_pooler", "prompt", "revision") if name in description}
     return dataclasses.replace(build_encoder(config, tokenizer, options, model_type), **facts)
 
 
@@ -102,7 +102,10 @@ def _load_hugging_face(name: str, options: EncoderOptions, building: Scope) -> E
     # Only `--model=bert` reads a pooler, so it may be missing.
     lacking = {own: w.numpy() for own, w in encoder.weights.items() if "pooler" in own and own not in set(values)}
     load_weights(encoder.layer, ChainMap(lacking, values), name)
-    return dataclasses.replace(encoder, has_pooler=not lacking, prompt=hugging_face.read_prompt(folder))
+    revision = None if Path(name).is_dir() else folder.name  # The cache names a snapshot by its commit.
+    return dataclasses.replace(
+        encoder, has_pooler=not lacking, prompt=hugging_face.read_prompt(folder), revision=revision
+    )
 
 
 def _in_fast_encoder(original: Encoder, options: EncoderOptions, building: Scope) -> Encoder:

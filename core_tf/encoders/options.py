@@ -20,7 +20,7 @@ class EncoderOptions(Options):
         None, "Put this before every text, as 'query: ' for E5; else the prompt that the encoder's repository names."
     )
     tuned_encoder: bool = option(
-        False, "Load a Hub BERT's weights into the faster encoder that Hugging Face weights always use."
+        False, "Load a Hub BERT's weights into the faster encoder, even if no other flag needs that."
     )
     freeze_word_table: bool = option(
         False, "Do not train the encoder's word vectors. With a large vocabulary, that saves time, memory and disk."

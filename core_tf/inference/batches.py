@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
+import logging
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -12,6 +14,8 @@ import tensorflow as tf
 from core_tf.compute.devices import Compute
 from core_tf.models.sequence import JointSequence
 
+log = logging.getLogger(__name__)
+T = TypeVar("T")
 _XLA_LENGTH_STEP = 32
 FILLER = -1
 
@@ -29,21 +33,76 @@ MICRO_BATCH_SPEC = MicroBatch(
 )
 
 
+class Shapes(NamedTuple):
+    """The only shapes that micro-batches may have: so many `rows` for each replica, at one of the rising `lengths`."""
+
+    rows: int
+    lengths: tuple[int, ...]
+
+
 def micro_batches(
-    texts: Sequence[np.ndarray], rows: Sequence[int], sequence: JointSequence, compute: Compute, most_rows: int
+    texts: Sequence[np.ndarray],
+    rows: Sequence[int],
+    sequence: JointSequence,
+    compute: Compute,
+    most_rows: int,
+    shapes: Shapes | None = None,
 ) -> Iterator[MicroBatch]:
-    """Cuts `rows` into micro-batches, longest first. Under XLA there is one shape for each multiple of 32 tokens."""
+    """Cuts `rows` into micro-batches, longest first. Without `shapes`, `--xla` pads to multiples of 32 tokens."""
     ordered = sorted(rows, key=lambda row: -len(texts[row]))
     start = 0
     while start < len(ordered):
-        length = _padded_length(len(texts[ordered[start]]), sequence, compute)
-        fitting = compute.micro_batch_tokens * sequence.tokens_per_unit // length
-        per_replica = min(max(fitting, 1), math.ceil(most_rows / compute.replicas))
-        taken = ordered[start : start + per_replica * compute.replicas]
-        if not compute.xla:
-            per_replica = math.ceil(len(taken) / compute.replicas)
-        yield _padded(texts, taken, per_replica * compute.replicas, length - sequence.overhead)
-        start += len(taken)
+        pieces, left = len(texts[ordered[start]]), len(ordered) - start
+        if shapes:
+            own_rows, length = (
+                shapes.rows,
+                shapes.lengths[bisect.bisect_left(shapes.lengths, pieces + sequence.overhead)],
+            )
+        else:
+            length = _padded_length(pieces, sequence, compute)
+            fitting = max(compute.micro_batch_tokens * sequence.tokens_per_unit // length, 1)
+            own_rows = min(fitting, math.ceil((most_rows if compute.xla else min(most_rows, left)) / compute.replicas))
+        height = own_rows * compute.replicas
+        yield _padded(texts, ordered[start : start + height], height, length - sequence.overhead)
+        start += height
+
+
+def on_micro_batches(
+    function: Callable[[MicroBatch], T],
+    texts: Sequence[np.ndarray],
+    rows: Sequence[int],
+    sequence: JointSequence,
+    compute: Compute,
+    most_rows: int,
+) -> Iterator[T]:
+    """Applies `function` to micro-batches of `rows`. If one does not fit, the rows that are left are cut smaller."""
+
+    def attempt(batch: MicroBatch) -> tuple[MicroBatch, T | Exception]:
+        try:
+            return batch, function(batch)
+        except tf.errors.ResourceExhaustedError as error:
+            return batch, error
+
+    left = set(rows)
+    while left:
+        for batch, result in compute.map(attempt, micro_batches(texts, sorted(left), sequence, compute, most_rows)):
+            if isinstance(result, Exception):
+                if shrink_after(batch, sequence, compute):
+                    break
+                raise result
+            left.difference_update(batch.rows.tolist())
+            yield result
+
+
+def shrink_after(batch: MicroBatch, sequence: JointSequence, compute: Compute) -> bool:
+    """Makes later micro-batches half the size of one that did not fit in memory, and says whether it could."""
+    own_rows, length = batch.text_ids.shape[0] // compute.replicas, batch.text_ids.shape[1] + sequence.overhead
+    if own_rows == 1 or not compute.may_shrink:
+        return False
+    tokens = math.ceil(own_rows / 2) * length // sequence.tokens_per_unit
+    compute.micro_batch_tokens = tokens if tokens < compute.micro_batch_tokens else compute.micro_batch_tokens // 2
+    log.info("Memory ran out, so micro-batches now have %s tokens.", f"{compute.micro_batch_tokens:,}")
+    return True
 
 
 def _padded_length(pieces: int, sequence: JointSequence, compute: Compute) -> int:

@@ -91,6 +91,6 @@ def _usable(options: ComputeOptions, model: str) -> ComputeOptions:
     """Puts back the default of each option that this model cannot use."""
     defaults = {name: getattr(_DEFAULT_COMPUTE, name) for name in families.foreign_flags(model) & {"precision", "xla"}}
     for name, default in defaults.items():
-        if getattr(options, name) != default:
+        if getattr(options, name) not in (default, False):
             log.warning("--model=%s does not use --%s: ignored.", model, name)
     return dataclasses.replace(options, **defaults)

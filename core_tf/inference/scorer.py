@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from core_tf.compute.devices import Compute
 from core_tf.compute.failures import explaining_failures
-from core_tf.inference.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, micro_batches
+from core_tf.inference.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, on_micro_batches
 from core_tf.inference.predictor import Scores
 from core_tf.models.head import Tensors
 from core_tf.models.network import Network
@@ -92,9 +92,10 @@ class NetworkScorer:
             real = batch.rows != FILLER
             return batch.rows[real], {name: values.numpy()[real] for name, values in forward(batch, asked).items()}
 
-        batches = micro_batches(ids, range(len(ids)), network.sequence, self._compute, network.rows_at_once)
         with explaining_failures():
-            yield from self._compute.map(run, batches)
+            yield from on_micro_batches(
+                run, ids, range(len(ids)), network.sequence, self._compute, network.rows_at_once
+            )
 
     def _forward(self, names: tuple[str, ...]) -> Callable[[MicroBatch, tf.Tensor], Tensors]:
         """Traces the graph that gives these outputs, once."""
@@ -109,7 +110,7 @@ class NetworkScorer:
             return {name: outputs[name] for name in names}
 
         def forward(batch: MicroBatch, labels: tf.Tensor) -> Tensors:
-            parts = self._compute.on_own_rows(chosen, batch, labels)
+            parts = self._compute.on_own_rows(chosen, batch, labels, compiled=bool(self._compute.xla))
             return {name: self._compute.gather_rows(parts[name]) for name in names}
 
         if names not in self._functions:

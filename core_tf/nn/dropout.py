@@ -47,13 +47,44 @@ class _Masks:
         return tf.random.experimental.stateless_fold_in(self._seed, tf.constant(self._seeds_used, tf.int64))
 
 
+class _HashedMasks(_Masks):
+    """The masks of a pass that XLA compiles: a hash of each element's place, under two keys for each mask.
+
+    XLA can compute that within the kernel that uses it. It would compile anew for each start of a window, and its own
+    generators drop the upper halves of a seed.
+    """
+
+    def __init__(self, seed: tf.Tensor) -> None:
+        super().__init__(seed, independent=True)
+        self._keys = tf.constant([1, 2], tf.uint32)
+        for word in tf.unstack(tf.reshape(tf.bitcast(seed, tf.uint32), [4])):
+            self._keys = _hashed(self._keys, word)
+
+    def mask(self, like: tf.Tensor, rate: float, group: object) -> tf.Tensor:
+        self._seeds_used += 1
+        keys, shape = _hashed(self._keys, self._seeds_used), tf.shape(like)
+        rows, columns = (tf.cast(tf.range(count), tf.uint32) for count in (tf.reduce_prod(shape[:-1]), shape[-1]))
+        # The key comes first, or TensorFlow would fold all the places into one large constant.
+        places = (rows * tf.cast(shape[-1], tf.uint32) + keys[0])[:, None] + columns
+        is_kept = tf.reshape(_hashed(places, keys[1]) >= math.floor(rate * 2**32), shape)
+        return tf.cast(is_kept, like.dtype) * (1 / (1 - rate))
+
+
+def _hashed(bits: tf.Tensor, key: tf.Tensor | int) -> tf.Tensor:
+    """Mixes 32 bits by MurmurHash3's finaliser, with a key between its two products."""
+    bits *= 0x9E3779B9  # Without this, some places a fixed distance apart are slightly correlated.
+    bits = (bits ^ tf.bitwise.right_shift(bits, 16)) * 0x85EBCA6B + key
+    bits = (bits ^ tf.bitwise.right_shift(bits, 13)) * 0xC2B2AE35
+    return bits ^ tf.bitwise.right_shift(bits, 16)
+
+
 _masks: ContextVar[_Masks | None] = ContextVar("masks", default=None)
 
 
 @contextmanager
-def seeded_dropout(seed: tf.Tensor, independent: bool = False) -> Iterator[None]:
+def seeded_dropout(seed: tf.Tensor, independent: bool = False, compiled: bool = False) -> Iterator[None]:
     """Wraps one forward pass, whose masks all follow from `seed` (two int64 values)."""
-    token = _masks.set(_Masks(seed, independent))
+    token = _masks.set(_HashedMasks(seed) if compiled else _Masks(seed, independent))
     try:
         yield
     finally:

@@ -48,7 +48,7 @@ def train(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Outcome:
     from core_tf.compute.devices import Compute
     from core_tf.compute.failures import explaining_failures, warn_of_unused_gpus
 
-    compute = Compute(plan.settings.compute, across_machines=not plan.kind.is_solved)  # A solver uses one machine.
+    compute = Compute(plan.settings.compute, trains=not plan.kind.is_solved, deterministic=plan.options.deterministic)
     warn_of_unused_gpus()
     for stage in remaining_stages(plan, holdout):  # Only Seq2Set has two.
         with explaining_failures(), stage.run.claimed() if compute.is_chief else nullcontext():

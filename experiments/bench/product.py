@@ -10,14 +10,20 @@ import tensorflow as tf
 
 from core_tf.compute.devices import Compute
 from core_tf.compute.options import ComputeOptions
+from core_tf.data.labels.targets import Targets
 from core_tf.encoders.loading import load_pretrained
 from core_tf.inference.scorer import NetworkScorer
 from core_tf.models.network import Network
 from core_tf.models.options import ModelOptions
 from core_tf.runs.settings import TrainingOptions
-from core_tf.training.fit.feed import StepRows, feed
-from core_tf.training.fit.step import TrainStep
+from core_tf.training.fit.checkpoints import Progress
+from core_tf.training.fit.feed import Tokenized
+from core_tf.training.fit.monitor import Monitor
+from core_tf.training.fit.trainer import Trainer
+from core_tf.training.resolve.schedule import Schedule
 from experiments.bench.contender import LABELS, RATE, WINDOW, Batches, Contender, Model, head_weights, targets
+
+_STEPS_OF_A_RUN = 3000
 
 
 class Product(Contender):
@@ -49,14 +55,15 @@ class Product(Contender):
 
     def trainer(self, batches: Batches) -> Callable[[], None]:
         ids = [row[: self.model.crop] for row in map(np.array, self.token_ids(sum(batches, [])))]
-        step = TrainStep(self.network, TrainingOptions(), self.compute)
-        truth, rows = targets(len(ids)), np.arange(len(ids)).reshape(len(batches), -1)
-        data = [StepRows([ids[row] for row in batch], truth[batch]) for batch in rows]
+        rows = Tokenized(ids, Targets.from_array(targets(len(ids))))
+        options = TrainingOptions(batch_size=len(batches[0]), epochs=1, learning_rate=RATE)
+        schedule = Schedule(list(map(len, ids)), options)
+        # It plans for a long run, so a GPU compiles the step, as it does for users.
+        trainer = Trainer(self.network, options, self.compute, schedule, fits=_STEPS_OF_A_RUN // len(batches))
 
         def run() -> None:
-            steps = feed(data, LABELS, rows.shape[1], self.network.sequence, self.compute)
-            for index, parts in enumerate(steps):
-                step.update(step.accumulate(parts, index), RATE)
+            for _ in trainer.steps(rows, schedule, Progress(), Monitor(0, len(batches), shown=False, estimates=False)):
+                pass
 
         return run
 

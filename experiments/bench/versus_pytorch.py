@@ -25,7 +25,7 @@ from experiments.bench.processes import Process, in_turns, ratio_interval, start
 
 log = logging.getLogger("core_tf.bench")
 _GPU_SCALE = 20
-_MICRO_BATCH_TOKENS = (320, 640, 1280, 2560, 5120)  # From one of the longest texts to a whole batch.
+_MICRO_BATCH_TOKENS = (320, 640, 1280, 2560, 5120, 10240)  # From one of the longest texts to a whole batch.
 CORE = Model("core", max_length=320, crop=320, attention_dropout=0.1)
 
 

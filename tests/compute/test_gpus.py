@@ -67,6 +67,14 @@ def test_hidden_or_absent_gpus_draw_no_warning(nvidia_smi, monkeypatch, caplog, 
     assert not caplog.text
 
 
+def test_open_kernel_modules_are_named_when_they_hide_an_old_gpu(nvidia_smi, tmp_path, monkeypatch, caplog):
+    nvidia_smi("No devices were found")
+    monkeypatch.setattr(failures, "_DRIVER_VERSION", tmp_path / "version")
+    (tmp_path / "version").write_text("NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  570.86.15")
+    failures.warn_of_unused_gpus()
+    assert "has NVIDIA's open kernel modules" in caplog.text and "proprietary" in caplog.text
+
+
 @pytest.fixture
 def listed_gpu(nvidia_smi, monkeypatch):
     """TensorFlow lists a GPU, which is really the CPU. Calling this sets its compute capability and the release."""
@@ -120,6 +128,11 @@ def test_a_gpu_newer_than_the_kernels_draws_a_warning(listed_gpu, caplog, capabi
 def test_the_automatic_precision_suits_the_gpu(listed_gpu, capability, precision):
     listed_gpu(capability, "2.15")
     assert Compute(ComputeOptions(precision="auto")).precision == precision
+
+
+def test_a_gpu_starts_with_the_papers_whole_batch_unless_it_cannot_shrink(listed_gpu):
+    assert Compute(ComputeOptions()).micro_batch_tokens >= 32 * 320
+    assert Compute(ComputeOptions(), deterministic=True).micro_batch_tokens == 4096
 
 
 def test_a_gpu_whose_cudnn_fails_is_refused_before_any_work(listed_gpu, tmp_path, monkeypatch):

@@ -1,13 +1,19 @@
 """Whole commands on two replicas, which they find by the code that finds two GPUs."""
 
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
+from core_tf.compute import devices
+from core_tf.compute.devices import Compute
+from core_tf.compute.options import ComputeOptions
 from core_tf.data.reading.reader import read_examples
+from core_tf.errors import Hung
 from core_tf.files import read_json
 from experiments import preflight
 from tests.support import (
@@ -64,11 +70,11 @@ def test_the_reproduction_scores_and_exports_with_the_hub_graph_and_with_the_v10
     command = (PAPER, f"--data_dir={data_dir}", f"--encoder={hub_folder}", "--max_steps=2", "--batch_size=8")
     p40, v100, options = tmp_path / "p40", tmp_path / "v100", {"env": TWO, "module": "experiments.reproduce"}
     processes = {
-        p40: start(*command, f"--run_dir={p40}", **options),  # From a new interpreter, as `make reproduce-aapd` is.
-        v100: fork(*command, f"--run_dir={v100}", "--tuned_encoder", "--precision=float16", **options),
+        p40: start(*command, f"--run_dir={p40}", "--xla", **options),  # A new interpreter, as in `make reproduce-aapd`.
+        v100: fork(*command, f"--run_dir={v100}", "--precision=float16", **options),
     }
     for run, result in {run: finish(process) for run, process in processes.items()}.items():
-        assert "2 replicas" in succeeded(result).err and "Exported to" in result.out
+        assert "2 replicas" in succeeded(result).err and "Exported to" in result.out and "without XLA" not in result.err
         assert_scored_as_on_one_device_and_exported(run, data_dir)
 
 
@@ -147,6 +153,42 @@ def test_two_workers_of_two_replicas_train_as_one_and_the_chief_scores_and_expor
     assert cli("train", PAPER, *files, f"--run_dir={tmp_path / 'alone'}", *flags).code == 0
     (together,), (alone,) = (read_json(folder / "history.json") for folder in (run, tmp_path / "alone"))
     assert together == pytest.approx(alone, rel=1e-3)
+
+
+@pytest.fixture
+def all_reduce(monkeypatch):
+    """Calling this gives the probe of the replicas' all-reduce another outcome."""
+    devices._able_to_sum.cache_clear()
+    monkeypatch.setenv(*next(iter(TWO.items())))
+    yield lambda probe: monkeypatch.setattr(devices, "_sum_of_ones", probe)
+    devices._able_to_sum.cache_clear()
+
+
+@pytest.mark.slow
+def test_a_failing_all_reduce_gives_way_to_plain_copies(all_reduce, toy, tmp_path):
+    all_reduce(mock.Mock(side_effect=tf.errors.InternalError(None, None, "NCCL: unhandled system error")))
+    result = cli("train", f"--train={TICKETS}", f"--run_dir={tmp_path}", *toy, "--max_steps=2")
+    assert result.json["best"] and "unhandled system error" in result.err and "2 replicas" in result.err
+
+
+def test_an_all_reduce_that_sums_wrongly_is_not_used(all_reduce, caplog):
+    working = Compute(ComputeOptions(), trains=True).strategy
+    assert not caplog.text
+    devices._able_to_sum.cache_clear()
+    all_reduce(lambda strategy: {1.0, 2.0})
+    assert Compute(ComputeOptions(), trains=True).strategy is not working and "sum is wrong" in caplog.text
+
+
+def test_a_hang_is_ended_in_the_probe_and_in_a_step(all_reduce, monkeypatch):
+    compute, never = Compute(ComputeOptions(), trains=True), threading.Event()
+    devices._able_to_sum.cache_clear()
+    all_reduce(lambda strategy: never.wait())
+    for name in ("_SECONDS_FOR_A_PROBE", "_SECONDS_FOR_A_STEP"):
+        monkeypatch.setattr(devices, name, 0.01)
+    for hang in (lambda: Compute(ComputeOptions(), trains=True), lambda: compute.watched(never.wait)):
+        with pytest.raises(Hung, match="NCCL_P2P_DISABLE=1"):
+            hang()
+    never.set()
 
 
 @pytest.mark.parametrize("count", ["0", "two", "-1"])

@@ -1,5 +1,9 @@
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import pytest
 
+from core_tf import fetch
 from core_tf.data.reading.aapd import LABELS
 from core_tf.data.reading.reader import read_examples
 from core_tf.errors import UserError
@@ -37,6 +41,35 @@ def test_a_wrong_or_interrupted_download_is_not_kept(site, mirror, handler, caus
     with serving(site, handler) as url, pytest.raises(UserError, match=cause):
         aapd.download(site / "out", [f"{url}/{mirror}"], IDS)
     assert not (site / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("answers", "waits", "refusal"),
+    [
+        ([(429, "7"), (503, None)], [7, 10], None),
+        ([(503, "Wed, 21 Oct 2015 07:28:00 GMT")], [0], None),
+        ([(429, "1")] * 3, [1, 1], "429"),
+        ([(429, "3600")], [], "try again in 60.0 minutes"),
+    ],
+)
+def test_a_busy_host_is_given_the_time_that_it_asks_for(site, monkeypatch, answers, waits, refusal):
+    left, waited = list(answers), []
+
+    class Busy(QuietFiles):
+        def do_GET(self):
+            if not left:
+                super().do_GET()
+                return
+            status, wait = left.pop(0)
+            self.send_response(status)
+            if wait:
+                self.send_header("Retry-After", wait)
+            self.end_headers()
+
+    monkeypatch.setattr(fetch, "time", SimpleNamespace(sleep=waited.append))
+    with serving(site, Busy) as url, pytest.raises(UserError, match=refusal) if refusal else nullcontext():
+        aapd.download(site / "out", [f"{url}/good"], IDS)
+    assert waited == waits and (site / "out" / "text_val").exists() == (not refusal)
 
 
 def test_no_network_names_data_dir(site):

@@ -10,6 +10,7 @@ from core_tf.encoders.loading import load_pretrained
 from core_tf.errors import UserError
 from core_tf.models.options import ModelOptions
 from core_tf.runs import tensors
+from core_tf.runs.folder import RunFolder
 from tests.support import SMALL, TEXTS, TICKETS, TINY, cli, score_matrix, serving, write_texts
 
 
@@ -39,6 +40,9 @@ def test_fine_tunes_from_a_url_and_exports_a_model_that_stands_alone(hub_folder,
     }.items():
         assert np.abs(after[name] - before[name].numpy()).max() == pytest.approx(1e-3 * factor * 10**0.5, rel=0.03)
 
+    again = ("train", f"--train={TICKETS}", f"--run_dir={run}", *SMALL, *one_step, f"--encoder={url}/bert.tar.gz")
+    assert cli(*again, "--max_steps=2", "--precision=float16").refused_with("--precision cannot reach inside")
+
     expected = score_matrix(
         cli("predict", f"--run_dir={run}", f"--data={write_texts(tmp_path / 't.jsonl', TEXTS)}").rows
     )
@@ -62,9 +66,10 @@ def test_its_weights_load_into_the_tuned_encoder(hub_folder):
 @pytest.mark.slow
 @pytest.mark.both_stacks
 @pytest.mark.parametrize("flag", ["--precision=float16", "--freeze_word_table"])
-def test_what_cannot_reach_into_the_graph_asks_for_the_tuned_encoder(hub_folder, tmp_path, flag):
-    result = cli("train", f"--train={TICKETS}", f"--run_dir={tmp_path}", f"--encoder={hub_folder}", flag)
-    assert result.refused_with("--tuned_encoder")
+def test_a_flag_that_cannot_reach_into_the_graph_takes_its_weights_alone(hub_folder, tmp_path, flag):
+    command = ("train", f"--train={TICKETS}", f"--run_dir={tmp_path}", *SMALL, f"--encoder={hub_folder}")
+    assert cli(*command, "--max_steps=1", flag).json["best"]
+    assert not RunFolder(tmp_path).manifest.encoder["hub_graph"]
 
 
 @pytest.mark.slow

@@ -41,6 +41,7 @@ def test_only_the_papers_recipe_is_the_reproduction(recipe):
 
 def test_what_departs_from_the_paper():
     assert departures(RECIPE, "--encoder=google-bert/bert-base-uncased", "--micro_batch_tokens=640", "--seed=2") == []
+    assert departures(RECIPE, "--patience=0") == [] != departures(RECIPE, "--patience=1")
     assert departures(RECIPE, "--batch_size=8") == ["--batch_size is 8, not 32"]
 
 
@@ -152,9 +153,12 @@ def test_the_hours_leave_out_the_pause_before_a_resume(tmp_path):
 
 
 @pytest.mark.slow
-def test_preflight_estimates_the_whole_recipe_and_leaves_nothing(data_dir):
+def test_preflight_estimates_the_whole_recipe_and_leaves_nothing(data_dir, hub):
     before = set(data_dir.iterdir())
-    result = cli(RECIPE, f"--data_dir={data_dir}", f"--encoder={TOY}", "--max_length=24", script=preflight)
+    result = cli(
+        RECIPE, f"--data_dir={data_dir}", f"--encoder={paper.HUB_BERT_BASE}", "--max_length=24", script=preflight
+    )
+    assert "Hub cannot be reached" in result.err and "after about 12 epochs" in result.out
     assert all(phrase in result.out for phrase in ("Devices: ", "Peak memory", "20 steps", "hours")), result.err
     assert set(data_dir.iterdir()) == before
 

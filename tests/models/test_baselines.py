@@ -11,7 +11,7 @@ import tensorflow as tf
 from core_tf.errors import Stopped
 from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
-from core_tf.training.fit.trainer import Trainer
+from core_tf.training.fit.step import TrainStep
 from tests.support import TEXTS, cli, no_batch_norm, score_matrix, write_jsonl, write_texts
 
 STEPS = ("--max_steps=60", "--validation_steps=30")
@@ -78,15 +78,15 @@ def trained(train, tmp_path_factory):
 
 def stop_after(steps, train, model, *arguments):
     """Trains until a signal seems to come, that many steps into the model's last stage."""
-    take_step, taken = Trainer.take_step, itertools.count()
+    take_step, taken = TrainStep.take, itertools.count()
 
-    def stopping(self, *arguments):
-        if self.network.head.options.model == model and next(taken) == steps:
+    def stopping(self, *arguments, **options):
+        if self._network.head.options.model == model and next(taken) == steps:
             raise Stopped(15)
-        take_step(self, *arguments)
+        return take_step(self, *arguments, **options)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Trainer, "take_step", stopping)
+        patch.setattr(TrainStep, "take", stopping)
         assert train(model, *arguments).code == 143
 
 

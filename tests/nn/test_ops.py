@@ -57,6 +57,19 @@ def test_attention_with_dropout_trains_a_learned_bias():
     )
 
 
+def test_compiled_masks_have_the_rate_and_no_pattern():
+    @tf.function(jit_compile=True)
+    def two_masks(seed):
+        with seeded_dropout(seed, compiled=True):
+            return [dropout_mask(tf.ones([4, 256, 256]), 0.1, "group") for _ in range(2)]
+
+    masks = np.array([two_masks(tf.constant([0, seed], tf.int64)) for seed in (1, 1 + 2**32)]).reshape(4, -1)
+    assert np.abs((masks == 0).mean(axis=1) - 0.1).max() < 0.003 and np.abs(masks.mean(axis=1) - 1).max() < 0.003
+    neighbours = [np.roll(masks[0], 2**power) for power in range(17)]
+    assert np.abs(np.corrcoef([*masks, *neighbours]) - np.eye(21)).max() < 0.01
+    assert np.array_equal(np.ravel(two_masks(tf.constant([0, 1], tf.int64))[1]), masks[1])
+
+
 @pytest.mark.parametrize("independent", [False, True])
 def test_masks_have_the_rate_are_uncorrelated_and_follow_from_the_seed(independent):
     def two_masks(seed):

@@ -10,7 +10,7 @@ from core_tf.data.reading.reader import read_examples
 from core_tf.errors import Stopped
 from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
-from core_tf.training.fit.trainer import Trainer
+from core_tf.training.fit.step import TrainStep
 from tests.support import TICKETS, TINY, cli, write_jsonl, write_texts
 
 QUICK = ("--recipe=english", f"--encoder={TINY}", "--learning_rate=1e-3", "--folds=2")
@@ -108,15 +108,15 @@ def test_random_labels_get_the_estimate_of_chance(tmp_path):
 
 @pytest.mark.slow
 def test_a_stopped_run_resumes_without_its_folds_and_a_longer_one_starts_again(few, tmp_path, monkeypatch):
-    run, take_step = tmp_path / "run", Trainer.take_step
+    run, take_step = tmp_path / "run", TrainStep.take
 
-    def stopping(self, parts, plan, progress, monitor):
-        if progress.step == 7 and any((run / "held_out").glob("scores-*")):
+    def stopping(self, parts, step, between):
+        if step.number == 7 and any((run / "held_out").glob("scores-*")):
             raise Stopped(15)
-        take_step(self, parts, plan, progress, monitor)
+        return take_step(self, parts, step, between)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "take_step", stopping)
+        patch.setattr(TrainStep, "take", stopping)
         assert cli(*few[0], f"--run_dir={run}").code == 143
     resumed = cli(*few[0], f"--run_dir={run}")
     assert "Resuming from step 7" in resumed.err and "Cross-validation fold" not in resumed.err

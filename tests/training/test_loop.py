@@ -1,5 +1,7 @@
 """What the loop keeps and when it stops, with a real network and scripted validation scores."""
 
+import threading
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -15,6 +17,7 @@ from core_tf.runs import validation
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.settings import TrainingOptions
 from core_tf.training.fit import loop
+from core_tf.training.fit.checkpoints import Checkpoints, Writer
 from core_tf.training.fit.feed import Tokenized
 from core_tf.training.fit.trainer import Trainer
 from core_tf.training.publish import Selection
@@ -28,8 +31,8 @@ def make_loop(folder, compute_options=None, **options):
     data = Tokenized(net.tokenizer.encode(["a bill", "a crash"], 20)[0], Targets.from_array(np.eye(2, 3)))
     run = RunFolder(folder)
     run.store_manifest(RunFolder(RELEASED / "core").manifest)  # The loop reads nothing of a particular run from it.
-    trainer = Trainer(net, TrainingOptions(**options), compute)
-    plan = Schedule([2, 2], trainer.options)
+    plan = Schedule([2, 2], TrainingOptions(**options))
+    trainer = Trainer(net, TrainingOptions(**options), compute, plan)
     return loop.Loop(trainer, data, plan, data, Selection(run, LabelSet(dict.fromkeys(net.labels, 1)), Schema()))
 
 
@@ -81,18 +84,31 @@ def test_float16_lowers_its_loss_scale_until_the_step_is_finite(tmp_path):
 
 @pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: data[:-9] + bytes(range(9))])
 def test_a_damaged_checkpoint_is_passed_over(tmp_path, damage, caplog):
-    from core_tf.training.fit.checkpoints import Checkpoints
-
     weight = tf.Variable(tf.zeros(99))
-    checkpoints = Checkpoints(tmp_path, {"weight": weight})
+    checkpoints = Checkpoints(tmp_path)
     for step in (1, 2, 3):
-        weight.assign(tf.fill([99], float(step)))
-        checkpoints.save(step, {"step": step})
+        checkpoints.save({"weight": np.full(99, step, np.float32)}, {"step": step})
     older, newest = sorted(tmp_path.iterdir())
     newest.write_bytes(damage(newest.read_bytes()))
-    assert checkpoints.restore() == {"step": 2}
+    assert checkpoints.restore({"weight": weight}) == {"step": 2}
     assert (weight.numpy() == 2).all()
     assert newest.name in caplog.text
+
+
+def test_writes_in_the_background_hold_nothing_up_and_none_follows_a_failure():
+    writer, may_go_on, written = Writer(in_background=True), threading.Event(), []
+
+    def fill_disk():
+        raise OSError("No space left")
+
+    for write in (may_go_on.wait, lambda: written.append("best"), fill_disk, lambda: written.append("checkpoint")):
+        writer.do(write)
+    writer.check()
+    assert not written
+    may_go_on.set()
+    with pytest.raises(OSError, match="No space left"):
+        writer.close()
+    assert written == ["best"]
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from core_tf.training.fit.monitor import Monitor
+from core_tf.training.fit.update import Figures
 
 
 @pytest.mark.parametrize(
@@ -16,6 +17,14 @@ def test_hours_for_a_large_encoder_on_a_cpu_name_english(caplog, is_large_for_cp
     monitor = Monitor(0, 503, shown=False, steps_after=500, is_large_for_cpu=is_large_for_cpu)
     with caplog.at_level(logging.INFO, "core_tf"), closing(monitor):
         for step_seconds in (60.0, seconds, seconds):  # The first step also builds the graph.
-            monitor.step_done(1.0, 1e-4, 1.0, step_seconds)
+            monitor.steps_done([Figures(1.0, 1.0, 1.0)], 1e-4, step_seconds)
     assert f"about {expected}" in caplog.text
     assert ("--recipe=english" in caplog.text) == names_english
+
+
+def test_the_estimate_counts_all_steps_of_a_read_and_tells_of_the_patience(caplog):
+    monitor = Monitor(0, 18_060, shown=False, patience_steps=3600)
+    with caplog.at_level(logging.INFO, "core_tf"), closing(monitor):
+        for step_seconds in (3.0, 0.5, 0.5):
+            monitor.steps_done([Figures(1.0, 1.0, 1.0)] * 20, 1e-4, step_seconds)
+    assert "about 2.5 hours more" in caplog.text and "not risen for about 30.0 minutes" in caplog.text

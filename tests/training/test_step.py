@@ -16,6 +16,7 @@ from core_tf.training.fit.feed import StepRows, Tokenized, feed
 from core_tf.training.fit.monitor import Monitor
 from core_tf.training.fit.step import TrainStep
 from core_tf.training.fit.trainer import Trainer
+from core_tf.training.fit.update import Step, Update
 from core_tf.training.resolve.schedule import Schedule
 from tests.support import network, predictor_of
 
@@ -33,17 +34,20 @@ class Rig:
         assert self.compute.replicas == replicas
         keras.utils.set_random_seed(0)
         self.network = network(compute=self.compute, encoder=str(encoder), **model)
-        self.step = TrainStep(self.network, TrainingOptions(clip_norm=0.5), self.compute)
+        training, compiled = TrainingOptions(clip_norm=0.5), bool(self.compute.xla)
+        self.update = Update(self.network, training, self.compute)
+        self.step = TrainStep(self.network, self.update, training, self.compute, compiled, whole=False)
         self.ids = self.network.tokenizer.encode(TEXTS, 20)[0]
 
-    def gradient(self, rows, loss_scale=1.0, targets=TARGETS):
+    def gradient(self, rows, loss_scale=1.0, targets=TARGETS, rate=0.0):
         """The clipped gradient, read back from Adam's first moment; a rate of 0 leaves the weights alone."""
-        for moment in self.step.optimizer.moments.values():
+        for moment in self.update.optimizer.moments.values():
             moment.assign(tf.zeros(moment.shape))
         step_rows = StepRows([self.ids[row] for row in rows], targets[list(rows)])
-        (self.parts,) = feed([step_rows], 3, 8, self.network.sequence, self.compute)
-        self.loss, self.norm = self.step.update(self.step.accumulate(self.parts, 0, loss_scale), 0.0, loss_scale)
-        moments = self.step.optimizer.moments
+        (self.parts,) = feed([step_rows], self.network, 8, self.compute)
+        self.update.start_at(0, loss_scale)
+        ((self.loss, self.norm, _),) = self.step.read([self.step.take(self.parts, Step(0, rate))])
+        moments = self.update.optimizer.moments
         return np.concatenate([moments[name].numpy().ravel() * 10 for name in moments if "adam_m" in name])
 
     def scores(self):
@@ -77,9 +81,10 @@ def test_onelabs_loss_is_also_summed_over_judged_labels_and_averaged_over_texts(
     compute, options = Compute(ComputeOptions(micro_batch_tokens=40)), TrainingOptions(batch_size=9)
     onelab = network(compute=compute, encoder=str(toy_bert), model="bert_onelab", **NO_DROPOUT)
     data = Tokenized(onelab.tokenizer.encode(TEXTS, 20)[0], Targets.from_array(PARTLY_JUDGED))
-    trainer, schedule, progress = Trainer(onelab, options, compute), Schedule([0] * 9, options), Progress()
+    schedule = Schedule([0] * 9, options)
+    trainer, progress = Trainer(onelab, options, compute, schedule), Progress()
     p = trainer.scorer.scores(data.ids).probabilities
-    trainer.take_step(next(trainer.batches(data, schedule, 0)), schedule, progress, Monitor(0, 1, shown=False))
+    next(trainer.steps(data, schedule, progress, Monitor(0, 1, shown=False)))
     assert progress.loss_sum == pytest.approx(-np.log(np.where(TARGETS, p, 1 - p))[JUDGED].sum() / 9, rel=1e-5)
 
 
@@ -106,8 +111,7 @@ def test_a_replica_without_a_row_and_an_empty_text_change_nothing(one, two):
 def test_replicas_keep_equal_weights(toy_bert):
     rig = Rig(toy_bert, replicas=2, model={})
     before = rig.network.weights["head/classifier/kernel"].numpy()
-    rig.gradient(range(8))
-    rig.step.update(rig.step.accumulate(rig.parts, 0), 1e-3)
+    rig.gradient(range(8), rate=1e-3)
     assert not np.array_equal(rig.network.weights["head/classifier/kernel"].numpy(), before)
     assert all(np.array_equal(*weight.values) for weight in rig.network.weights.values())
 
@@ -124,9 +128,10 @@ def test_mixed_precision_follows_float32(one, toy_bert, precision, loss_scale):
 
 
 def test_a_gradient_that_is_not_finite_changes_nothing(one):
-    assert not one.gradient([3], loss_scale=np.inf).any()
+    before = one.scores()
+    assert not one.gradient([3], targets=np.full((9, 3), np.inf), rate=1.0).any()
     assert not np.isfinite(one.norm)
-    assert np.isfinite(one.scores()).all()
+    np.testing.assert_array_equal(one.scores(), before)
 
 
 @pytest.mark.slow

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from core_tf.errors import UserError
@@ -33,30 +35,59 @@ class Progress:
 
 
 class Checkpoints:
-    """Saves and restores `variables`. It keeps two files, in case the newer one is damaged."""
+    """Saves and restores the state of training. It keeps two files, in case the newer one is damaged."""
 
-    def __init__(self, folder: Path, variables: Mapping[str, tf.Variable]) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._variables = variables
 
-    def save(self, step: int, progress: Mapping[str, Any]) -> None:
-        path = self._folder / f"step-{step:09d}.safetensors"
-        tensors.save(path, self._variables, progress)
+    def save(self, values: Mapping[str, np.ndarray], progress: Mapping[str, Any]) -> None:
+        path = self._folder / f"step-{progress['step']:09d}.safetensors"
+        tensors.save(path, values, progress)
         # A file past this step is one that `restore` found damaged.
         kept = [other for other in _paths(self._folder) if other <= path][-_KEPT:]
         for other in set(_paths(self._folder)) - set(kept):
             other.unlink()
 
-    def restore(self) -> dict[str, Any] | None:
+    def restore(self, variables: Mapping[str, tf.Variable]) -> dict[str, Any] | None:
         """Loads the newest checkpoint that is whole, and returns its progress."""
         for path in reversed(_paths(self._folder)):
             try:
-                return tensors.load(path, self._variables)
+                return tensors.load(path, variables)
             except tensors.DamagedFile:
                 log.warning("The checkpoint %s is damaged; going back to the one before.", path)
         if _paths(self._folder):
             raise UserError(f"No checkpoint in {self._folder} is whole. Delete that folder to start again.")
         return None
+
+
+class Writer:
+    """Does writes in order, if asked `in_background`, so that a GPU trains on. After one that fails, it does none."""
+
+    def __init__(self, in_background: bool) -> None:
+        self._in_background, self._pool = in_background, ThreadPoolExecutor(1)
+        self._last: Future[None] = self._pool.submit(lambda: None)
+
+    def do(self, write: Callable[..., None], *arguments: Any) -> None:
+        def after(earlier: Future[None]) -> None:
+            earlier.result()
+            write(*arguments)
+
+        self._last = self._pool.submit(after, self._last)
+        if not self._in_background:
+            self.wait()
+
+    def wait(self) -> None:
+        """Waits for all writes, and raises the error of any."""
+        self._last.result()
+
+    def check(self) -> None:
+        """Raises the error of a write that has failed, and waits for none."""
+        if self._last.done():
+            self.wait()
+
+    def close(self) -> None:
+        self._pool.shutdown()
+        self.wait()
 
 
 def _paths(folder: Path) -> list[Path]:

@@ -53,9 +53,9 @@ def cross_validate(
             is_large_for_cpu=trainer.is_large_for_cpu,
         )
         with trainer.stop.deferring_signals(), closing(monitor):
-            for parts in trainer.batches(kept, schedule, 0):
-                trainer.take_step(parts, schedule, progress, monitor)
-            with trainer.average.in_place_of_weights():
+            for _ in trainer.steps(kept, schedule, progress, monitor):
+                trainer.stop_if_asked()
+            with trainer.update.average.in_place_of_weights():
                 logits[numbers == number] = trainer.outputs(train.take(np.array(fold)), progress.step)["logits"]
         trainer.stop_if_asked()
         for name, variable in trainer.state.items():

@@ -40,7 +40,7 @@ def distil(plan: Plan, holdout: Holdout, compute: Compute) -> float:
         val = Validation(threshold=taught.validation.threshold, min_labels=taught.validation.min_labels)
         schedule = schedule_without_validation(train, options)
     selection = Selection(plan.run, holdout.labels, plan.data.reading)
-    return Loop(Trainer(network, options, compute), train, schedule, val, selection).run()
+    return Loop(Trainer(network, options, compute, schedule), train, schedule, val, selection).run()
 
 
 def _start(plan: Plan, holdout: Holdout, compute: Compute) -> tuple[Network, Tokenized]:

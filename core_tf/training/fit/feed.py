@@ -12,9 +12,8 @@ import tensorflow as tf
 from core_tf.compute.devices import Compute
 from core_tf.data.examples import Example
 from core_tf.data.labels.targets import Targets
-from core_tf.inference.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, micro_batches
+from core_tf.inference.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, Shapes, micro_batches
 from core_tf.models.network import Network
-from core_tf.models.sequence import JointSequence
 
 log = logging.getLogger(__name__)
 
@@ -68,18 +67,18 @@ def part_spec(label_count: int) -> TrainingBatch:
 
 
 def feed(
-    steps: Iterable[StepRows], label_count: int, batch_size: int, sequence: JointSequence, compute: Compute
+    steps: Iterable[StepRows], network: Network, batch_size: int, compute: Compute, shapes: Shapes | None = None
 ) -> Iterator[list[TrainingBatch]]:
     """Yields each step's micro-batches, which are prepared ahead of the step."""
 
     def parts() -> Iterator[tuple[TrainingBatch, bool]]:
         for ids, targets, text_count in steps:
-            batches = list(micro_batches(ids, range(len(ids)), sequence, compute, batch_size))
+            batches = list(micro_batches(ids, range(len(ids)), network.sequence, compute, batch_size, shapes))
             for batch in batches:
                 weights = (batch.rows != FILLER) / (text_count or len(ids))
                 yield TrainingBatch(batch, targets[batch.rows], weights), batch is batches[-1]
 
-    signature = part_spec(label_count), tf.TensorSpec([], tf.bool)
+    signature = part_spec(len(network.labels)), tf.TensorSpec([], tf.bool)
     options = tf.data.Options()
     options.autotune.enabled = False  # Closing the pipeline would often wait for the tuner's thread to wake up.
     dataset = tf.data.Dataset.from_generator(parts, output_signature=signature).prefetch(16).with_options(options)

@@ -112,14 +112,15 @@ class _Fitting:
         schedule = Schedule([len(ids) for ids in train.ids], options)
         if network.kind.shortlists and schedule.total_steps < schedule.steps_per_epoch:
             _say_what_a_gpu_adds(schedule.total_steps * options.batch_size, len(train.ids), self._compute)
-        return Loop(Trainer(network, options, self._compute), train, schedule, val, self._selection).run()
+        return Loop(Trainer(network, options, self._compute, schedule), train, schedule, val, self._selection).run()
 
     def on_all_rows(self) -> float:
         """Cross-validates, if the holdout has folds, and then trains on all the rows."""
-        options, trainer = self._options, Trainer(self._network, self._options, self._compute)
+        options, folds = self._options, self._holdout.folds if isinstance(self._holdout, CrossValidated) else ()
+        typical = schedule_without_validation(self._train, options)
+        trainer = Trainer(self._network, options, self._compute, typical, fits=len(folds) + 1)
         path = self._run.held_out_file(OutOfFold.file_name(options))
         if not self._has_checkpoint:
-            folds = self._holdout.folds if isinstance(self._holdout, CrossValidated) else ()
             cross_validate(trainer, self._train, folds, self._start_fold).write(path)
         scores, targets = OutOfFold.read(path), self._train.targets
         if len(scores.rows):

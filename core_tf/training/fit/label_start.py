@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 
 from core_tf.compute.devices import Compute
 from core_tf.data.labels.texts import LabelText, as_within_a_text
-from core_tf.inference.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, micro_batches
+from core_tf.inference.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, on_micro_batches
 from core_tf.models.bert_peak import BertPeak
 from core_tf.models.bert_shortlist import BertShortlist
 from core_tf.models.network import Network
@@ -83,13 +83,17 @@ class LabelStart:
         results, network = np.zeros((len(ids), width), np.float32), self._network
         filled = [row for row in range(len(ids)) if len(ids[row])]
         vectors = tf.constant(self._vectors if output == "similarity" else self._vectors[:1], tf.float32)
-        for batch in micro_batches(ids, filled, network.sequence, self._compute, network.rows_at_once):
+
+        def run(batch: MicroBatch) -> tuple[np.ndarray, np.ndarray]:
             real = batch.rows != FILLER
-            results[batch.rows[real]] = self._forward(batch, vectors)[output].numpy()[real]
+            return batch.rows[real], self._forward(batch, vectors)[output].numpy()[real]
+
+        for rows, values in on_micro_batches(run, ids, filled, network.sequence, self._compute, network.rows_at_once):
+            results[rows] = values
         return results
 
     def _on_replicas(self, batch: MicroBatch, vectors: tf.Tensor) -> dict[str, tf.Tensor]:
-        parts = self._compute.on_own_rows(self._summaries, batch, vectors)
+        parts = self._compute.on_own_rows(self._summaries, batch, vectors, compiled=bool(self._compute.xla))
         return {name: self._compute.gather_rows(part) for name, part in parts.items()}
 
     def _summaries(self, batch: MicroBatch, vectors: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -6,12 +6,16 @@ import dataclasses
 import logging
 import math
 import time
+from collections.abc import Mapping
 from contextlib import closing
+
+import numpy as np
+import tensorflow as tf
 
 from core_tf.errors import Stopped, UserError
 from core_tf.files import write_json
 from core_tf.runs.validation import Validation, validations_since_best
-from core_tf.training.fit.checkpoints import Checkpoints, Progress
+from core_tf.training.fit.checkpoints import Checkpoints, Progress, Writer
 from core_tf.training.fit.feed import Tokenized
 from core_tf.training.fit.monitor import Monitor
 from core_tf.training.fit.trainer import Trainer
@@ -34,8 +38,8 @@ class Loop:
         self._trainer, self._train, self._schedule = trainer, train, schedule
         self._val, self._selection = val, selection
         self._options, self._compute, self._run = trainer.options, trainer.compute, selection.run
-        self._checkpoints = Checkpoints(self._run.checkpoints, trainer.state)
-        self.progress = Progress(**(self._checkpoints.restore() or {}))
+        self._checkpoints = Checkpoints(self._run.checkpoints)
+        self.progress = Progress(**(self._checkpoints.restore(trainer.state) or {}))
         self._saved_at = time.monotonic()
         if len(set(self._compute.from_each_replica(self.progress.step))) > 1:
             raise UserError(
@@ -54,16 +58,23 @@ class Loop:
             advice = f"An --epochs above {epochs}" if first >= total else "A higher --patience"
             log.info("Training already finished at step %d. %s would carry on.", first, advice)
             return 0.0
+        devices = self._compute.describe(self._trainer.is_compiled)
         start = f"Resuming from step {first} of {total}" if first else f"Training for {total} steps"
-        log.info("%s (%d an epoch) on %s.", start, self._schedule.steps_per_epoch, self._compute.describe())
+        log.info("%s (%d an epoch) on %s.", start, self._schedule.steps_per_epoch, devices)
         is_chief = self._compute.is_chief
         tensorboard = self._run.tensorboard if is_chief else None
-        self._monitor = Monitor(first, total, tensorboard, is_chief, is_large_for_cpu=self._trainer.is_large_for_cpu)
-        with self._trainer.stop.deferring_signals(), closing(self._monitor):
+        self._monitor = Monitor(
+            *(first, total, tensorboard, is_chief),
+            is_large_for_cpu=self._trainer.is_large_for_cpu,
+            patience_steps=self._options.patience * self._schedule.validation_steps,
+        )
+        self._writer = Writer(in_background=self._trainer.runs_ahead)
+        with self._trainer.stop.deferring_signals(), closing(self._monitor), closing(self._writer):
             try:
                 self._run_steps()
             except Stopped:
                 self._save()
+                self._writer.wait()
                 self._monitor.say(f"Saved at step {self.progress.step}. The same command resumes.")
                 raise
         if self.progress.step < total:
@@ -72,17 +83,19 @@ class Loop:
 
     def _run_steps(self) -> None:
         trainer = self._trainer
-        steps = trainer.batches(self._train, self._schedule, self.progress.step)
+        steps = trainer.steps(self._train, self._schedule, self.progress, self._monitor)
         while not self.finished:
             if signal_number := max(self._compute.from_each_replica(trainer.stop.signal_number)):
                 raise Stopped(signal_number)
             if self._validation_is_due():
-                with trainer.average.in_place_of_weights():
+                with trainer.update.average.in_place_of_weights():
                     self._validate()
                 self._save()
             else:
-                trainer.take_step(next(steps), self._schedule, self.progress, self._monitor)
+                next(steps)
+                self._writer.check()
                 if self._checkpoint_is_due() and not self._validation_is_due():
+                    self._writer.wait()
                     self._save()
 
     def _validate(self) -> None:
@@ -100,8 +113,9 @@ class Loop:
         progress.history.append(validation.to_json())
         progress.loss_sum = 0.0
         if self._compute.is_chief:
-            self._selection.offer(self._trainer.network.weights, validation)
-            write_json(self._run.history, progress.history)
+            self._writer.wait()
+            self._writer.do(self._selection.offer, _copies(self._trainer.network.weights), validation)
+            self._writer.do(write_json, self._run.history, list(progress.history))
         is_best = validations_since_best(progress.history) == 0
         self._monitor.validated(validation, is_best, has_figures=isinstance(self._val, Tokenized))
 
@@ -117,5 +131,9 @@ class Loop:
 
     def _save(self) -> None:
         if self._compute.is_chief:
-            self._checkpoints.save(self.progress.step, dataclasses.asdict(self.progress))
+            self._writer.do(self._checkpoints.save, _copies(self._trainer.state), dataclasses.asdict(self.progress))
         self._saved_at = time.monotonic()
+
+
+def _copies(variables: Mapping[str, tf.Variable]) -> dict[str, np.ndarray]:
+    return {name: np.asarray(variable.numpy()) for name, variable in variables.items()}

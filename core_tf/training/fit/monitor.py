@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import statistics
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import tensorflow as tf
@@ -13,9 +13,10 @@ from tqdm import tqdm
 
 from core_tf.runs.validation import Validation
 from core_tf.terminal import describe_duration
+from core_tf.training.fit.update import Figures
 
 log = logging.getLogger(__name__)
-_STEPS_BEFORE_ESTIMATE = 3
+_READS_BEFORE_ESTIMATE = 3
 _LONG_SECONDS = 3600
 _QUICKER = (
     "On a CPU, --recipe=english, or multilingual for other languages, is several times quicker. Ctrl-C stops this."
@@ -34,8 +35,9 @@ class Monitor:
         steps_after: int = 0,
         estimates: bool = True,
         is_large_for_cpu: bool = False,
+        patience_steps: int = 0,
     ) -> None:
-        self._estimates, self._is_large_for_cpu = estimates, is_large_for_cpu
+        self._estimates, self._is_large_for_cpu, self._patience_steps = estimates, is_large_for_cpu, patience_steps
         self._step, self._total_steps = first_step, total_steps + steps_after
         self._step_seconds: list[float] = []
         self._writer = (
@@ -51,22 +53,27 @@ class Monitor:
             disable=not shown or not log.isEnabledFor(logging.INFO),
         )
 
-    def step_done(self, loss: float, rate: float, norm: float, seconds: float) -> None:
-        step = self._step = self._step + 1
+    def steps_done(self, steps: Sequence[Figures], rate: float, seconds_each: float) -> None:
+        """Reports the steps of one read as one point, at their mean."""
+        step = self._step = self._step + len(steps)
+        loss, norm = statistics.fmean(each.loss for each in steps), statistics.fmean(each.norm for each in steps)
         self._bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
-        self._bar.update()
+        self._bar.update(len(steps))
         self._write(step, {"train/loss": loss, "train/learning_rate": rate, "train/gradient_norm": norm})
-        self._step_seconds.append(seconds)
-        if self._estimates and len(self._step_seconds) == _STEPS_BEFORE_ESTIMATE and step < self._total_steps:
+        self._step_seconds.append(seconds_each)
+        if self._estimates and len(self._step_seconds) == _READS_BEFORE_ESTIMATE and step < self._total_steps:
             remaining = self.seconds_per_step * (self._total_steps - step)
             self.say(f"Time estimate: about {describe_duration(remaining)} more of training, plus validation.")
+            if self._patience_steps and self._patience_steps < self._total_steps - step:
+                patience = describe_duration(self.seconds_per_step * self._patience_steps)
+                self.say(f"It ends sooner once validation has not risen for about {patience}.")
             if self._is_large_for_cpu and remaining > _LONG_SECONDS:
                 self.say(_QUICKER)
 
     @property
     def seconds_per_step(self) -> float:
-        """The median time. The first step also optimises the graph, so it only counts when it is the only one."""
-        return statistics.median(self._step_seconds[1:] or self._step_seconds or [0.0])
+        """The median time. The first steps also optimise or compile the graph, so they only count if they are all."""
+        return statistics.median_low(self._step_seconds[1:] or self._step_seconds or [0.0])
 
     def validated(self, validation: Validation, is_best: bool, has_figures: bool) -> None:
         """Reports a validation. Without `has_figures`, no rows scored these very weights."""

@@ -12,7 +12,7 @@ from core_tf.encoders.encoder import Encoder
 from core_tf.runs.settings import TrainingOptions
 
 _BETA_1, _BETA_2 = 0.9, 0.999
-STEPS_BETWEEN_UPDATES = 5
+_STEPS_BETWEEN_AVERAGES = 5
 _MEMORY = 1 / 5  # Of the steps so far, so that the poor early weights fade at any length of training.
 
 
@@ -23,6 +23,17 @@ def scheduled_rate(step: int, total_steps: int, options: TrainingOptions) -> flo
     if options.optimizer == "adam":  # Its bias correction is a factor on the rate.
         return options.learning_rate * math.sqrt(1 - _BETA_2 ** (step + 1)) / (1 - _BETA_1 ** (step + 1)) * rise
     return options.learning_rate * (1 - step / total_steps) * rise
+
+
+def average_share(steps: int, is_validated: bool) -> float:
+    """How far the average moves towards the weights that so many steps have left: the more steps, the less."""
+    is_due = is_validated or steps % _STEPS_BETWEEN_AVERAGES == 1
+    return min(_STEPS_BETWEEN_AVERAGES / (_MEMORY * steps), 1.0) if is_due else 0.0
+
+
+def assign(variable: tf.Variable, value: tf.Tensor) -> None:
+    """Sets this replica's copy alone. All compute the same value, so they need not meet, as in `variable.assign`."""
+    tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)
 
 
 class LayerwiseAdam:
@@ -45,13 +56,17 @@ class LayerwiseAdam:
             for moment in ("adam_m", "adam_v")
         }
 
-    def apply(self, gradients: Sequence[tf.Tensor], base_rate: tf.Tensor) -> None:
-        """Takes one step on this replica's copy, from gradients that are already summed over all replicas."""
+    def apply(self, gradients: Sequence[tf.Tensor], base_rate: tf.Tensor, is_taken: tf.Tensor | bool = True) -> None:
+        """Takes one step on this replica's copy, from finite gradients that are already summed over all replicas.
+
+        Unless it `is_taken`, the same arithmetic leaves every weight and moment as it is.
+        """
+        base_rate = tf.where(is_taken, base_rate, 0.0)
+        beta_1, beta_2 = tf.where(is_taken, _BETA_1, 1.0), tf.where(is_taken, _BETA_2, 1.0)
         for (name, weight), gradient in zip(self._weights.items(), gradients):
             rate = base_rate * self._factors[name]
             if self._weight_decay and name in self._decayed:
-                decayed = weight * (1 - rate * self._weight_decay)
-                tf.raw_ops.AssignVariableOp(resource=weight.handle, value=decayed)
+                assign(weight, weight * (1 - rate * self._weight_decay))
             tf.raw_ops.ResourceApplyAdam(
                 var=weight.handle,
                 m=self.moments[f"adam_m/{name}"].handle,
@@ -59,8 +74,8 @@ class LayerwiseAdam:
                 beta1_power=0.0,  # Powers of zero switch the bias correction off.
                 beta2_power=0.0,
                 lr=rate,
-                beta1=_BETA_1,
-                beta2=_BETA_2,
+                beta1=beta_1,
+                beta2=beta_2,
                 epsilon=self._epsilon,
                 grad=gradient,
             )
@@ -76,11 +91,10 @@ class WeightAverage:
         self._pairs = [(tf.Variable(tf.zeros(weight.shape), trainable=False), weight) for weight in weights.values()]
         self.variables = {f"average/{name}": average for name, (average, _) in zip(weights, self._pairs)}
 
-    def update(self, step: int) -> None:
-        """Moves each average towards its weight; the more steps there have been, the less."""
-        share = min(STEPS_BETWEEN_UPDATES / (_MEMORY * step), 1.0)
+    def move(self, share: tf.Tensor) -> None:
+        """Moves this replica's averages that share of the way to their weights."""
         for average, weight in self._pairs:
-            average.assign_add((weight - average) * share)
+            tf.raw_ops.AssignAddVariableOp(resource=average.handle, value=(weight - average) * share)
 
     @contextmanager
     def in_place_of_weights(self) -> Iterator[None]:
@@ -93,6 +107,6 @@ class WeightAverage:
 
     def _swap(self) -> None:
         for average, weight in self._pairs:
-            latest = weight.numpy()
-            weight.assign(average.numpy())
+            latest = weight.read_value()
+            weight.assign(average.read_value())
             average.assign(latest)

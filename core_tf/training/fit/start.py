@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +16,6 @@ from tensorflow.python.framework import config
 from core_tf.compute.devices import Compute
 from core_tf.data.labels.targets import Targets, judged_weights
 from core_tf.data.labels.texts import describe
-from core_tf.encoders.encoder import Encoder
 from core_tf.encoders.loading import load_pretrained, load_saved_encoder
 from core_tf.encoders.word_level import new_word_encoder
 from core_tf.errors import UserError
@@ -57,7 +57,8 @@ def start_network(plan: Plan, holdout: Holdout, earlier: EarlierRun | None, comp
         file = Path(options.label_descriptions) if options.label_descriptions else None
         descriptions = describe(labels, file, holdout.labels.descriptions)
     if kind.is_pretrained and not (run.has_checkpoint or earlier):
-        encoder = load_pretrained(options, compute.building)
+        takes_weights = options.tuned_encoder or bool(_flags_beyond_hub_graph(plan.settings, compute))
+        encoder = load_pretrained(dataclasses.replace(options, tuned_encoder=takes_weights), compute.building)
     else:
         with compute.building():
             if run.has_checkpoint:
@@ -67,7 +68,11 @@ def start_network(plan: Plan, holdout: Holdout, earlier: EarlierRun | None, comp
             else:
                 texts = [example.text for example in examples]
                 encoder = new_word_encoder(texts, descriptions, options, kind.has_word_vectors)
-    _check_hub_graph(encoder, plan.settings, compute)
+    if encoder.hub_folder and (flags := _flags_beyond_hub_graph(plan.settings, compute)):
+        raise UserError(
+            f"--{flags[0]} cannot reach inside the Hub SavedModel that the weights were trained in, whose graph is "
+            "fixed. Leave it out, or train anew with it."
+        )
     with compute.building():
         network = build_network(encoder, labels, options)
     positives, judged = Targets.of(examples, labels).counts()
@@ -92,7 +97,8 @@ def _describe_labels(network: Network, descriptions: Sequence[str]) -> None:
     network.head.describe_labels(np.stack([table[ids if len(ids) else unknown].mean(axis=0) for ids in words]))
 
 
-def _check_hub_graph(encoder: Encoder, settings: Settings, compute: Compute) -> None:
+def _flags_beyond_hub_graph(settings: Settings, compute: Compute) -> list[str]:
+    """Lists the flags that a Hub BERT can only follow once its weights are in our own blocks."""
     needs = {
         "precision": compute.precision != "float32",
         "deterministic": settings.training.deterministic,
@@ -100,9 +106,4 @@ def _check_hub_graph(encoder: Encoder, settings: Settings, compute: Compute) -> 
         "encoder_dropout": settings.model.encoder_dropout is not None,
         "attention_dropout": settings.model.attention_dropout is not None,
     }
-    for flag, needed in needs.items():
-        if needed and encoder.hub_folder:
-            raise UserError(
-                f"--{flag} cannot reach inside a Hub SavedModel, whose graph is fixed. "
-                "Add --tuned_encoder, which takes only its weights."
-            )
+    return [flag for flag, needed in needs.items() if needed]

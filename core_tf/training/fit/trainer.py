@@ -1,7 +1,8 @@
-"""Takes the steps of a schedule: their batches, their rate, the loss scale of float16, and the weights' average."""
+"""Takes the steps of a schedule, and takes one again if it overflowed, did not fit in memory or did not compile."""
 
 from __future__ import annotations
 
+import logging
 import math
 import signal
 import threading
@@ -15,18 +16,23 @@ import numpy as np
 import tensorflow as tf
 
 from core_tf.compute.devices import Compute
+from core_tf.compute.failures import last_line
 from core_tf.errors import Diverged, Stopped
+from core_tf.inference.batches import Shapes, shrink_after
 from core_tf.inference.scorer import NetworkScorer
 from core_tf.models.network import Network
 from core_tf.runs.settings import TrainingOptions
 from core_tf.training.fit.checkpoints import Progress
 from core_tf.training.fit.feed import StepRows, Tokenized, TrainingBatch, feed
 from core_tf.training.fit.monitor import Monitor
-from core_tf.training.fit.optimizer import STEPS_BETWEEN_UPDATES, WeightAverage, scheduled_rate
-from core_tf.training.fit.step import TrainStep
+from core_tf.training.fit.optimizer import average_share, scheduled_rate
+from core_tf.training.fit.shapes import compiles, plan_shapes
+from core_tf.training.fit.step import OutOfMemory, TrainStep
+from core_tf.training.fit.update import Figures, Step, Update
 from core_tf.training.resolve.schedule import Schedule
 
-_STEPS_BETWEEN_DOUBLINGS = 2000
+log = logging.getLogger(__name__)
+_STEPS_BETWEEN_READS = 20  # A GPU idles from the end of a read until the next step reaches it.
 _SMALL_ENCODER_WEIGHTS = 25_000_000  # In the blocks. `english` has 11 million there, and `multilingual` 21.
 
 
@@ -54,19 +60,29 @@ class StopRequest:
 
 
 class Trainer:
-    """Holds a network's traced graphs and its optimiser, which several fits may use in turn."""
+    """Holds a network's traced graphs and its optimiser, which `fits` fits of about that `schedule` use in turn."""
 
-    def __init__(self, network: Network, options: TrainingOptions, compute: Compute) -> None:
+    def __init__(
+        self, network: Network, options: TrainingOptions, compute: Compute, schedule: Schedule, fits: int = 1
+    ) -> None:
         self.network, self.options, self.compute = network, options, compute
         self.scorer = NetworkScorer(network, compute)
-        self.average = WeightAverage(network.weights if options.average_weights else {})
+        self.update = Update(network, options, compute)
         self.stop = StopRequest()
-        self._step = TrainStep(network, options, compute)
+        self.is_compiled = compiles(fits * schedule.total_steps, network.head.options.model, compute)
+        self._planned, self._fits = schedule, fits
+        self._traced: dict[tuple[bool, bool], TrainStep] = {}
+        self._has_stepped = False
 
     @property
     def state(self) -> dict[str, tf.Variable]:
-        """Every variable that a step changes, by name."""
-        return {**self.network.weights, **self._step.optimizer.moments, **self.average.variables}
+        """The weights, their moments and their averages, by name."""
+        return {**self.network.weights, **self.update.optimizer.moments, **self.update.average.variables}
+
+    @property
+    def runs_ahead(self) -> bool:
+        """Whether the host carries on while steps are computed. A CPU's plain graph would gain nothing from that."""
+        return self.is_compiled or bool(self.compute.gpus)
 
     @property
     def is_large_for_cpu(self) -> bool:
@@ -74,40 +90,14 @@ class Trainer:
         blocks = [weight for name, weight in self.network.encoder.weights.items() if name.startswith("transformer/")]
         return not self.compute.gpus and sum(math.prod(weight.shape) for weight in blocks) > _SMALL_ENCODER_WEIGHTS
 
-    def batches(self, train: Tokenized, schedule: Schedule, first_step: int) -> Iterator[list[TrainingBatch]]:
-        """Yields the micro-batches of each step, from that one on."""
-        network, crop, seed = self.network, self.options.crop, self.options.seed
+    def steps(self, train: Tokenized, schedule: Schedule, progress: Progress, monitor: Monitor) -> Iterator[None]:
+        """Takes the steps that `progress` has not reached, and yields whenever it is up to date with the weights.
 
-        def rows_of_steps() -> Iterator[StepRows]:
-            for step, rows in enumerate(schedule.batches(first_step), first_step):
-                batch, random = train.take(rows), np.random.default_rng([seed, step, crop or 0])
-                batch = batch.cropped(crop, random) if crop else batch
-                rows, targets = network.training_rows(batch.targets.to_array(), random)
-                yield StepRows([batch.ids[row] for row in rows], targets, len(batch.ids))
-
-        return feed(rows_of_steps(), len(network.labels), self.options.batch_size, network.sequence, self.compute)
-
-    def take_step(self, parts: list[TrainingBatch], schedule: Schedule, progress: Progress, monitor: Monitor) -> None:
-        """Updates the weights from one step's micro-batches, and counts the step in `progress`."""
-        scaling = self.compute.precision == "float16"
-        rate = scheduled_rate(progress.step, schedule.total_steps, self.options)
-        started = time.monotonic()
-        while True:
-            scale = progress.loss_scale if scaling else 1.0
-            sums = self._step.accumulate(parts, progress.step, scale, between=self.stop_if_asked)
-            loss, norm = self._step.update(sums, rate, scale)
-            if math.isfinite(loss + norm):
-                break
-            if scale <= 1 or not math.isfinite(loss):
-                raise _diverged(progress.step)
-            progress.loss_scale /= 2  # The scaled gradient overflowed: take the same step again.
-        progress.step += 1
-        progress.loss_sum += loss
-        if progress.step % STEPS_BETWEEN_UPDATES == 1 or schedule.validates_after(progress.step):
-            self.average.update(progress.step)
-        if scaling and progress.step % _STEPS_BETWEEN_DOUBLINGS == 0:
-            progress.loss_scale *= 2
-        monitor.step_done(loss, rate, norm, time.monotonic() - started)
+        That is after each step at which a validation or a checkpoint is due, and after some others.
+        """
+        while progress.step < schedule.total_steps:
+            self.update.start_at(progress.step, progress.loss_scale)
+            yield from self._steps_until_setback(train, schedule, progress, monitor)
 
     def outputs(self, rows: Tokenized, step: int) -> dict[str, np.ndarray]:
         """Scores rows as `NetworkScorer.label_outputs` does, with the weights that `step` steps have left."""
@@ -119,6 +109,87 @@ class Trainer:
     def stop_if_asked(self) -> None:
         if self.stop.signal_number and not self.compute.has_workers:  # Workers only stop together.
             raise Stopped(self.stop.signal_number)
+
+    def _steps_until_setback(
+        self, train: Tokenized, schedule: Schedule, progress: Progress, monitor: Monitor
+    ) -> Iterator[None]:
+        shapes = plan_shapes(self._planned, self._fits, self.network, self.compute) if self.is_compiled else None
+        function, batches = self._function_for(shapes), self._batches(train, schedule, progress.step, shapes)
+        while progress.step < schedule.total_steps:
+            end, started = self._next_read(schedule, progress.step), time.monotonic()
+            unread: list[tf.Tensor] = []
+            try:
+                for number, parts in zip(range(progress.step, end), batches):
+                    unread.append(function.take(parts, self._step(number, schedule), between=self.stop_if_asked))
+                    self._has_stepped = True
+            except Stopped:
+                self._count(function.read(unread), schedule, progress, monitor, started)
+                raise
+            except OutOfMemory:
+                if not shrink_after(parts[0].batch, self.network.sequence, self.compute):
+                    raise
+            except tf.errors.OpError as error:
+                if self._has_stepped or not self.is_compiled or self.compute.has_workers:
+                    raise
+                log.warning("Training goes on without XLA, which failed: %s", last_line(error))
+                self.is_compiled = False
+            self._count(function.read(unread), schedule, progress, monitor, started)
+            if progress.step < end:
+                return
+            yield
+
+    def _function_for(self, shapes: Shapes | None) -> TrainStep:
+        has_one_part = shapes is not None and shapes.rows >= self.options.batch_size
+        kind = self.is_compiled, has_one_part and self.compute.replicas == 1 and not self.network.one_label_at_a_time
+        if kind not in self._traced:
+            self._traced[kind] = TrainStep(self.network, self.update, self.options, self.compute, *kind)
+        return self._traced[kind]
+
+    def _batches(
+        self, train: Tokenized, schedule: Schedule, first_step: int, shapes: Shapes | None
+    ) -> Iterator[list[TrainingBatch]]:
+        """Yields the micro-batches of each step, from that one on."""
+        network, crop, seed = self.network, self.options.crop, self.options.seed
+
+        def rows_of_steps() -> Iterator[StepRows]:
+            for step, rows in enumerate(schedule.batches(first_step), first_step):
+                batch, random = train.take(rows), np.random.default_rng([seed, step, crop or 0])
+                batch = batch.cropped(crop, random) if crop else batch
+                rows, targets = network.training_rows(batch.targets.to_array(), random)
+                yield StepRows([batch.ids[row] for row in rows], targets, len(batch.ids))
+
+        return feed(rows_of_steps(), network, self.options.batch_size, self.compute, shapes)
+
+    def _step(self, number: int, schedule: Schedule) -> Step:
+        share = average_share(number + 1, schedule.validates_after(number + 1))
+        return Step(number, scheduled_rate(number, schedule.total_steps, self.options), share)
+
+    def _next_read(self, schedule: Schedule, step: int) -> int:
+        periods = (
+            _STEPS_BETWEEN_READS if self.runs_ahead else 1,
+            schedule.validation_steps,
+            self.options.checkpoint_steps,
+        )
+        return min(schedule.total_steps, *(step - step % period + period for period in periods if period))
+
+    def _count(
+        self, latest: list[Figures], schedule: Schedule, progress: Progress, monitor: Monitor, started: float
+    ) -> None:
+        """Counts those of the latest steps that were taken, which are all before any that overflowed."""
+        taken, scales_loss = [], self.update.scales_loss
+        for figures in latest:
+            if not figures.is_finite and not (scales_loss and figures.loss_scale >= 1 and math.isfinite(figures.loss)):
+                raise _diverged(progress.step)
+            if scales_loss:
+                progress.loss_scale = figures.loss_scale
+            if not figures.is_finite:
+                break
+            taken.append(figures)
+            progress.step += 1
+            progress.loss_sum += figures.loss
+        if taken:
+            rate = self._step(progress.step - 1, schedule).rate
+            monitor.steps_done(taken, rate, (time.monotonic() - started) / len(latest))
 
 
 def _diverged(step: int) -> Diverged:

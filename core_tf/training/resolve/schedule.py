@@ -22,8 +22,8 @@ class Schedule:
     """The rows of every step. It follows from the seed alone, so a resumed run finds its place by the step."""
 
     def __init__(self, lengths: Sequence[int], options: TrainingOptions) -> None:
-        self._lengths = np.minimum(lengths, options.crop) if options.crop else np.asarray(lengths)
-        self._options = options
+        self.lengths = np.minimum(lengths, options.crop) if options.crop else np.asarray(lengths)
+        self.batch_size, self._options = options.batch_size, options
         self.steps_per_epoch = math.ceil(len(lengths) / options.batch_size)
         epochs_for_min_steps = math.ceil(options.min_steps / self.steps_per_epoch)
         if options.max_epochs:
@@ -52,9 +52,9 @@ class Schedule:
 
     def _epoch(self, epoch: int) -> list[np.ndarray]:
         random = np.random.default_rng([self._options.seed, epoch])
-        size = self._options.batch_size
-        rows = random.permutation(len(self._lengths))
+        size = self.batch_size
+        rows = random.permutation(len(self.lengths))
         if self._options.length_buckets:
             pools = np.arange(len(rows)) // (size * _BATCHES_SORTED_TOGETHER)
-            rows = rows[np.lexsort((self._lengths[rows], pools))]
+            rows = rows[np.lexsort((self.lengths[rows], pools))]
         return [rows[index * size : (index + 1) * size] for index in random.permutation(self.steps_per_epoch)]
