@@ -24,7 +24,7 @@ from core_tf.evaluation.decision import Prediction
 from core_tf.evaluation.metrics import micro_f1
 from core_tf.evaluation.options import ThresholdOptions
 from core_tf.files import read_json, write_json, written_whole
-from core_tf.inference.held_out import Scored, score_own_rows, score_rows
+from core_tf.inference.held_out import Scored, drift_of_run, score_own_rows, score_rows
 from core_tf.inference.restriction import Names
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.models import families
@@ -49,6 +49,7 @@ class _LabelOptions(Options):
 
 
 _OPTIONS = (*SHARED_OPTIONS, _LabelOptions)
+_DEFAULTS = flags.Layer("default of the estimator", {"test_share": 0.0, "keep_checkpoint": False})
 _COLUMNS_FILE = "estimator.json"
 
 
@@ -90,9 +91,7 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Iterable[str], y: Any, validation: tuple[Iterable[str], Any] | None = None) -> CoreClassifier:
         """Trains. Without `validation`, a pair like `X` and `y`, rows are held out unless they are few."""
-        run, values = ScratchRun(), self._flag_values()
-        for name, default in {"test_share": 0.0, "keep_checkpoint": False}.items():
-            values.setdefault(name, default)
+        run, values = ScratchRun(), flags.Flags([_DEFAULTS, *self._flag_values().layers])
         reading = Schema(label_separator=values.get("label_separator"))
         data = in_memory.training_data(X, y, validation, reading.label_separator)
         if values.get("teacher"):
@@ -178,7 +177,7 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
     def drift(self, X: Iterable[str]) -> dict[str, Any]:
         """Compares texts with those on which the model was validated, and gives what `core-tf drift` prints."""
         check_is_fitted(self)
-        return self._predictor.drift(Example(*row) for row in enumerate(in_memory.texts(X), 1))
+        return drift_of_run(self._predictor, (Example(*row) for row in enumerate(in_memory.texts(X), 1)))
 
     def score(self, X: Iterable[str], y: Any) -> float:
         """Computes micro-F1 over the judged pairs. A label that training never saw counts as missed."""
@@ -238,7 +237,7 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
         return tags
 
-    def _flag_values(self) -> dict[str, Any]:
+    def _flag_values(self) -> flags.Flags:
         """Resolves the parameters as the command line resolves its flags."""
         named = self.get_params()
         recipe, others = named.pop("recipe"), dict(named.pop("options") or {})

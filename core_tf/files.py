@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import fcntl
+import functools
 import glob
 import json
 import os
@@ -14,10 +15,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar, cast
 
 from core_tf.errors import UserError
 
+T = TypeVar("T")
 PARTIAL_SUFFIX = ".partial"
 NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP)  # From a file system that has none.
 _SECONDS_TO_LOCK = 60
@@ -79,6 +81,28 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except (RecursionError, ValueError) as error:
         raise UserError(f"{path} is not valid JSON ({error}). Mend it, or restore it from a good copy.") from error
+
+
+def as_record(kind: type[T], values: Any, exact: bool = False) -> T:
+    """Undoes `dataclasses.asdict` and JSON, or raises a ValueError. If `exact`, it converts and skips nothing."""
+    from pydantic import ValidationError
+
+    adapter = _adapter(cast(Any, kind))
+    try:
+        if exact:
+            return adapter.validate_json(json.dumps(values), strict=True, extra="forbid")
+        return adapter.validate_python(values)
+    except ValidationError as errors:
+        error = errors.errors()[0]
+        place = ".".join(part for part in error["loc"] if isinstance(part, str))
+        raise ValueError(f"{place} holds {error['input']!r:.40}: {error['msg']}" if place else error["msg"]) from errors
+
+
+@functools.cache
+def _adapter(kind: Any) -> Any:
+    from pydantic import TypeAdapter  # Most commands start sooner without it.
+
+    return TypeAdapter(kind)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Turns option dataclasses into absl flags, and a command line into values."""
+"""Turns option dataclasses into absl flags, and a command line into one stack of values."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import logging
 import re
 import shutil
 import textwrap
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from absl import flags
 
 from core_tf.errors import UserError
 from core_tf.options import REQUIRED, Options
-from core_tf.recipes import RECIPES, RecipeOptions
+from core_tf.recipes import RECIPES
 
 log = logging.getLogger(__name__)
 _DEFINERS: dict[str, Any] = {
@@ -27,68 +27,96 @@ _DEFINERS: dict[str, Any] = {
     "tuple[str, ...]": flags.DEFINE_list,
 }
 USER = "user"
-FEW_ROWS_PREFIX = "few_rows_"  # `--few_rows_batch_size` is the `--batch_size` for few rows.
-MANY_LABELS_PREFIX = "many_labels_"
-# Flags that adjust others, beside those that the two prefixes make.
-_ADJUSTS = {
-    "min_steps": ("epochs",),
-    "many_labels": ("model",),
-    "many_labels_max_steps": ("epochs", "max_steps"),
-}
+CASES = MANY_LABELS, FEW_ROWS = "many labels", "few rows"  # Each can head an overlay. Where both hold, the later wins.
+# Whoever gives the flag on the left means just that, so lower layers' flags on the right no longer count.
+REPLACES = {"epochs": ("min_steps", "max_steps"), "model": ("many_labels",)}
+Groups = Sequence[type[Options]]
+
+
+class Layer(NamedTuple):
+    """Values from one source. With a `case` it is an overlay, which only counts in that case."""
+
+    source: str
+    values: Mapping[str, Any]
+    case: str | None = None
 
 
 class Flags(dict[str, Any]):
-    """The values of the flags that were given. `sources` says who gave each: the user, a flag file or the recipe."""
+    """The values of a stack of layers, in which a later one wins. `sources` says where each is from."""
 
-    sources: dict[str, str]
+    def __init__(self, layers: Sequence[Layer], cases: Collection[str] = ()) -> None:
+        self.layers, self.sources = list(layers), {}
+        for source, values, case in layers:
+            if case is None or case in cases:
+                for replaced in (other for name in values for other in REPLACES.get(name, ())):
+                    self.pop(replaced, None)
+                self.update(values)
+                self.sources.update(dict.fromkeys(values, f"{source}, for {case}" if case else source))
 
 
-class _Mention(NamedTuple):
-    place: int
-    source: str
+def layers_of(values: Mapping[str, Any]) -> list[Layer]:
+    """Gives the layers behind `Flags`. The values of any other mapping are the user's own."""
+    return values.layers if isinstance(values, Flags) else [Layer(USER, values)]
 
 
-def parse(arguments: Sequence[str], groups: Sequence[type[Options]]) -> Flags:
-    """Gives the values of the flags that were given: directly, in a `--flagfile`, or by `--recipe`.
+def changed(values: Mapping[str, Any], **changes: Any) -> Flags:
+    """Gives the values as if the user had also given these."""
+    return Flags([*layers_of(values), Layer(USER, changes)])
 
-    The last mention wins, but any mention wins over the recipe's. A command takes from a recipe the flags that it has.
-    """
-    values, mentions = _given(arguments, groups)
-    if recipe := RecipeOptions.from_values(values).recipe:
-        del values["recipe"]
-        own, places = _given([f"--flagfile={RECIPES[recipe]}"], groups, known_only=True)
-        values = {**own, **values}
-        mentions = {**{name: _Mention(-1, f"recipe {recipe}") for name in places}, **mentions}
-    given = Flags({name: value for name, value in values.items() if not _gives_way(name, mentions)})
-    given.sources = {name: mentions[name].source for name in given}
+
+def parse(arguments: Sequence[str], groups: Groups) -> Flags:
+    """Stacks the recipe, each `--flagfile` and the user's own flags. A command skips recipe flags that it lacks."""
+    layers = _layers(USER, arguments, groups)
+    if recipe := Flags(layers).get("recipe"):
+        if recipe not in RECIPES:
+            raise UserError(f"--recipe={recipe} is not one of {', '.join(RECIPES)}.")
+        layers = [*_file_layers(f"recipe {recipe}", RECIPES[recipe], groups, known_only=True), *layers]
+    given = Flags(layers)
     for group in groups:
         for field in dataclasses.fields(group):
             if field.default is REQUIRED and field.name not in given:
                 raise UserError(f"--{field.name} is required. {field.metadata['help']}")
-        group.from_values(given)  # A value out of range stops here, before any work.
+        for values in (given, Flags(layers, CASES)):
+            group.from_values(values)  # A value out of range stops here, before any work.
     return given
 
 
-def _gives_way(name: str, mentions: Mapping[str, _Mention]) -> bool:
-    """Says whether a flag that adjusts another is dropped, because someone overrode that other flag.
-
-    Whoever overrides a recipe's `--epochs` or `--learning_rate` means that value, for any number of rows.
-    """
-    own = mentions[name]
-
-    def is_overridden(other: _Mention) -> bool:
-        if own.source == other.source:  # One who gives both `--epochs` and `--min_steps` means both.
-            return other.place > own.place and name not in _ADJUSTS
-        return other.place > own.place or other.source == USER
-
-    adjusted = _ADJUSTS.get(name, [name.removeprefix(FEW_ROWS_PREFIX).removeprefix(MANY_LABELS_PREFIX)])
-    return any(is_overridden(mentions[other]) for other in adjusted if other != name and other in mentions)
+def _layers(
+    source: str, arguments: Sequence[str], groups: Groups, known_only: bool = False, within: Sequence[Path] = ()
+) -> list[Layer]:
+    """Gives the layers of the flag files among the arguments, and above them that of the other arguments."""
+    layers, own, remaining = [], [], iter(arguments)
+    for argument in remaining:
+        if match := re.fullmatch(r"--?flagfile(?:=(.*))?", argument):
+            path = Path(match[1] or next(remaining, "")).expanduser()
+            layers += _file_layers(f"flag file {path.name}", path, groups, known_only, within)
+        else:
+            own.append(argument)
+    return [*layers, Layer(source, _values(own, groups, known_only))]
 
 
-def _given(
-    arguments: Sequence[str], groups: Sequence[type[Options]], known_only: bool = False
-) -> tuple[dict[str, Any], dict[str, _Mention]]:
-    """Gives each flag's value and its last mention."""
+def _file_layers(source: str, path: Path, groups: Groups, known_only: bool, within: Sequence[Path] = ()) -> list[Layer]:
+    """Reads a flag file, whose overlays each start with a heading such as `[few rows]`."""
+    if path.resolve() in within:
+        raise UserError(f"The flag file {path} includes itself. Remove that --flagfile from it.")
+    try:
+        lines = map(str.strip, path.read_text(encoding="utf-8-sig").splitlines())
+    except (OSError, UnicodeError) as error:
+        raise UserError(f"The flag file {path} cannot be read ({error}). Check --flagfile.") from error
+    base: list[str] = []
+    section, overlays = base, {case: base.copy() for case in CASES}
+    for line in (line for line in lines if line and not line.startswith(("#", "//"))):
+        if not line.startswith("["):
+            section.append(line)
+        elif line.strip("[]") in overlays:
+            section = overlays[line.strip("[]")]
+        else:
+            raise UserError(f"{path} has the heading {line}. An overlay's is [{'] or ['.join(CASES)}].")
+    layers = _layers(source, base, groups, known_only, [*within, path.resolve()])
+    return layers + [Layer(source, _values(own, groups, known_only), case) for case, own in overlays.items()]
+
+
+def _values(arguments: Sequence[str], groups: Groups, known_only: bool) -> dict[str, Any]:
     fields = [field for group in groups for field in dataclasses.fields(group)]
     registry = flags.FlagValues()
     for field in fields:
@@ -106,38 +134,20 @@ def _given(
         value = registry[field.name].value
         if value is not None and not (value == "" and _kind(field) == "Path"):
             values[field.name] = Path(value).expanduser() if _kind(field) == "Path" else value
-    mentions = {}
-    for place, (argument, source) in enumerate(_with_sources(arguments, registry)):
-        name = argument.lstrip("-").partition("=")[0].strip()
-        name = name if name in registry else name.removeprefix("no")
-        if argument.startswith("-") and name in values:
-            mentions[name] = _Mention(place, source)
-    return values, mentions
+    return values
 
 
-def _with_sources(arguments: Sequence[str], registry: flags.FlagValues) -> Iterator[tuple[str, str]]:
-    """Yields each argument with its source, and a flag file's own arguments in its place."""
-    remaining = iter(arguments)
-    for argument in remaining:
-        if match := re.fullmatch(r"--?flagfile(?:=(.*))?", argument):
-            file = match[1] or next(remaining)
-            for line in registry.read_flags_from_files([f"--flagfile={file}"]):
-                yield line, f"flag file {Path(file).name}"
-        else:
-            yield argument, USER
-
-
-def describe(groups: Sequence[type[Options]], only: Collection[str] = ()) -> str:
-    """Lists the flags of each group; or `only` some of them."""
+def describe(groups: Groups, only: Collection[str] = (), apart: Mapping[str, Collection[str]] = {}) -> str:
+    """Lists the flags of each group, or `only` some of them. Those that stand `apart` come last, under its titles."""
     width = min(shutil.get_terminal_size().columns, 110)
-    lines = []
-    for group in groups:
-        fields = [field for field in dataclasses.fields(group) if field.name in only or not only]
-        lines += ["", (group.__doc__ or "").splitlines()[0]] if fields else []
-        for field in fields:
+    titles = [(group.__doc__ or "").splitlines()[0] for group in groups]
+    sections: dict[str, list[str]] = {title: [] for title in (*titles, *apart)}
+    for title, group in zip(titles, groups):
+        for field in (field for field in dataclasses.fields(group) if field.name in only or not only):
+            own_title = next((other for other, names in apart.items() if field.name in names), title)
             text = f"--{field.name:<20} {field.metadata['help']}{_note(field)}"
-            lines += textwrap.wrap(text, width, initial_indent="  ", subsequent_indent=" " * 25)
-    return "\n".join(lines)
+            sections[own_title] += textwrap.wrap(text, width, initial_indent="  ", subsequent_indent=" " * 25)
+    return "\n".join(line for title, lines in sections.items() if lines for line in ("", title, *lines))
 
 
 def _kind(field: dataclasses.Field[Any]) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from core_tf.data.splitting.options import PrepareOptions
-from core_tf.runs.settings import FewRowsOptions, Settings
+from core_tf.runs.settings import CaseOptions, Settings
 
 HUB_BERT_BASE = "https://tfhub.dev/tensorflow/bert_en_uncased_L-12_H-768_A-12/4"
 HUGGING_FACE_BERT_BASE = "google-bert/bert-base-uncased"
@@ -81,5 +81,5 @@ def _rows() -> list[dict[str, str]]:
 
 
 def _resolved(values: Mapping[str, Any]) -> dict[str, Any]:
-    resolved = Settings.from_values(values).values() | {"few_rows": FewRowsOptions.from_values(values).few_rows}
+    resolved = Settings.from_values(values).values() | {"few_rows": CaseOptions.from_values(values).few_rows}
     return resolved | dataclasses.asdict(PrepareOptions.from_values(values))

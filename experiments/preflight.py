@@ -15,6 +15,7 @@ from core_tf.data.reading.options import ReadOptions
 from core_tf.data.reading.reader import read_examples
 from core_tf.data.splitting.options import PrepareOptions
 from core_tf.data.splitting.prepare import prepare
+from core_tf.flags import changed
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.settings import Settings
 from core_tf.training.resolve.schedule import Schedule
@@ -51,7 +52,7 @@ def run(values: Values) -> None:
     with tempfile.TemporaryDirectory(prefix=".preflight-", dir=".") as scratch:  # On the real run's disk.
         folder = RunFolder(Path(scratch) / "run")
         brief = dataclasses.replace(data, val=data.val[: settings.training.batch_size])
-        outcome = pipeline.train({**with_reachable_encoder(values), **rehearsal}, brief, folder)
+        outcome = pipeline.train(changed(with_reachable_encoder(values), **rehearsal), brief, folder)
         export(folder, Path(scratch) / "export")
     print("Training, validation, a checkpoint and an export all work.", describe_peak_memory(), sep="\n")
 

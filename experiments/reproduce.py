@@ -19,6 +19,7 @@ from core_tf.data.reading.reader import read_examples
 from core_tf.encoders.sources.download import hub_folder
 from core_tf.errors import UserError
 from core_tf.files import read_json, text_output, write_json
+from core_tf.flags import changed
 from core_tf.models.families import foreign_flags
 from core_tf.options import Options, option
 from core_tf.runs.folder import RunFolder
@@ -52,7 +53,7 @@ def run(values: Values) -> None:
     if reasons:
         log.warning("This is not the reproduction: %s.", "; ".join(reasons))
     log.info("The run folder is %s.", run_dir)
-    values = {**values, "train": files["train"], "val": files["val"], "data": files["test"], "run_dir": run_dir}
+    values = changed(values, train=files["train"], val=files["val"], data=files["test"], run_dir=run_dir)
     values = with_reachable_encoder(values)
     is_chief = train.train_from_files(values)
     controls = {name: _train_control(name, values) for name in CONTROLS if values.get("controls")}
@@ -87,7 +88,7 @@ def with_reachable_encoder(values: Values) -> Values:
         if (encoder := RunFolder(run_dir).settings.model.encoder) not in paper.SAME_WEIGHTS:
             return values
         log.info("This run began with %s from Hugging Face, and keeps it.", encoder)
-        return {**values, "encoder": encoder}
+        return changed(values, encoder=encoder)
     try:
         hub_folder(paper.HUB_BERT_BASE)
         return values
@@ -99,7 +100,7 @@ def with_reachable_encoder(values: Values) -> Values:
             error.__cause__ or error,
             paper.HUGGING_FACE_BERT_BASE,
         )
-        return {**values, "encoder": paper.HUGGING_FACE_BERT_BASE}
+        return changed(values, encoder=paper.HUGGING_FACE_BERT_BASE)
 
 
 def _train_control(model: str, values: Values) -> Path:

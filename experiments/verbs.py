@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import resource
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -23,20 +22,6 @@ def verb(*arguments: str) -> dict[str, Any]:
     return json.loads(run_module("core_tf", *arguments))
 
 
-def timed_training(*arguments: str) -> tuple[float, float]:
-    """Runs `train`, and gives the model's micro-F1 on validation and the processor minutes, summed over the cores."""
-    before = _children_seconds()
-    best = verb("train", *arguments)["best"]
-    return best.get("blend", best).get("val_micro_f1"), (_children_seconds() - before) / 60
-
-
-def ask_peer(python: Path, module: str, task: dict[str, Any]) -> dict[str, Any]:
-    """Hands a task to a module in another environment, and gives the JSON on the last line that it prints."""
-    command = [str(python), "-m", module]
-    result = subprocess.run(command, input=json.dumps(task), stdout=subprocess.PIPE, text=True, check=True)
-    return json.loads(result.stdout.splitlines()[-1])
-
-
 def records(examples: Sequence[Example]) -> list[dict[str, Any]]:
     return [{"text": example.text, "labels": example.labels} for example in examples]
 
@@ -45,13 +30,3 @@ def micro_f1(given: Sequence[Sequence[str]], rows: Sequence[dict[str, Any]]) -> 
     """Scores a list of names for each of the `records`. A true label that the system does not know counts as missed."""
     truth = [row["labels"] for row in rows]
     return 2 * sum(len(set(own) & set(true)) for own, true in zip(given, truth)) / sum(map(len, [*given, *truth]))
-
-
-def write_rows(path: Path, examples: Sequence[Example]) -> Path:
-    path.write_text("\n".join(map(json.dumps, records(examples))))
-    return path
-
-
-def _children_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime

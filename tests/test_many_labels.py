@@ -17,6 +17,7 @@ from core_tf import CoreClassifier, Tagger, UserError
 from core_tf.runs.folder import RunFolder
 from core_tf.runtime.predictor import OnnxPredictor
 from core_tf.runtime.serving import predict_json, rest
+from core_tf.training.finish import shortlist
 from tests.support import cli, write_jsonl, write_texts
 
 pytestmark = pytest.mark.slow
@@ -177,6 +178,21 @@ def test_tuning_lasts_through_more_steps_and_a_new_run_starts_from_this_one(hund
     np.testing.assert_allclose(before, after, atol=1e-5)
     (alone,) = cli("explain", f"--run_dir={tmp_path / 'later'}", f"--text={corpus.names[0]}", "--json").rows
     assert {tuple(own["found_by"]) for own in alone["labels"].values()} == {("encoder",)}
+
+
+def test_no_row_vouches_for_a_promise_with_a_combiner_that_it_fitted(hundreds, tmp_path, monkeypatch):
+    run, fitted_on = RunFolder(shutil.copytree(hundreds[0] / "run", tmp_path / "run")), []
+    before, plain = dict(run.open_model().weights), cli("evaluate", f"--run_dir={run.path}").json
+
+    def noting(outputs, targets, seed, fit=shortlist.fit_combiner):
+        fitted_on.append(len(targets))
+        return fit(outputs, targets, seed)
+
+    monkeypatch.setattr(shortlist, "fit_combiner", noting)
+    fair = cli("tune", f"--run_dir={run.path}", "--target_precision=0.9").json["fitted_on"]["before"]
+    assert len(fitted_on) == 3 and sum(fitted_on) == 2 * 150  # Each row is left out of one fit.
+    assert fair["micro_f1"] == pytest.approx(plain["micro_f1"], abs=0.1) and fair["micro_f1"] != plain["micro_f1"]
+    np.testing.assert_equal(dict(run.open_model().weights), before)
 
 
 def test_a_student_has_a_shortlist_too_and_learns_its_teachers(hundreds, tmp_path):

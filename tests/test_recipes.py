@@ -12,9 +12,8 @@ from core_tf.cli import train
 from core_tf.data.reading.reader import read_examples
 from core_tf.recipes import RECIPES
 from core_tf.runs.folder import RunFolder
-from experiments.accuracy.candidates import CANDIDATES
 from tests.encoders.toys import write_toy
-from tests.support import ROOT, TICKETS, TINY, cli
+from tests.support import TICKETS, TINY, cli
 
 MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
 NEW_TEXTS = f"--data={TICKETS.with_name('new.txt')}"
@@ -79,29 +78,53 @@ def test_accurate_trains_an_encoder_of_its_kind(tmp_path, monkeypatch):
     assert take_four_steps("accurate", f"--encoder={toy}", "--max_length=128").label_words
 
 
-def test_accurate_has_the_settings_that_were_measured():
-    recipe = parsed("--recipe=accurate")
-    measured = parsed(*CANDIDATES["mpnet"].flags(recipe["learning_rate"]))
-    del measured["many_labels_max_steps"]  # It is a limit for a CPU, which no measured task reaches.
-    assert recipe == measured
+def in_case(case, *arguments):
+    return flags.Flags(parsed(*arguments).layers, [case])
 
 
 def test_any_other_flag_wins_wherever_it_stands():
-    expected = {**parsed("--recipe=english"), "epochs": 7, "blend_words": False}
-    del expected["min_steps"], expected["many_labels_max_steps"]  # They would outweigh the epochs.
-    assert parsed("--epochs=7", "--recipe=english", "--noblend_words") == expected != parsed("--recipe=english")
-
-
-def test_a_rate_that_overrides_a_recipes_holds_for_few_rows_too():
     for recipe in ("--recipe=english", f"--flagfile={RECIPES['english']}"):
-        assert parsed(recipe)["few_rows_learning_rate"] == 1e-4
-        assert "few_rows_learning_rate" not in parsed(recipe, "--learning_rate", "3e-4")
-        assert parsed(recipe, "--learning_rate=3e-4", "--few_rows_learning_rate=2")["few_rows_learning_rate"] == 2
+        expected = {**parsed(recipe), "epochs": 7, "blend_words": False}
+        del expected["min_steps"]  # It would outweigh the epochs.
+        assert parsed("--epochs=7", recipe, "--noblend_words") == expected != parsed(recipe)
+        assert "max_steps" in in_case(flags.MANY_LABELS, recipe)
+        assert "max_steps" not in in_case(flags.MANY_LABELS, "--epochs=7", recipe)
 
 
-def test_the_path_of_the_earlier_flag_file_still_gives_its_model():
-    released = {"model": "bert_peak", "encoder": MINI_LM, "max_length": 256, "crop": 96, "blend_words": True}
-    assert released.items() <= parsed(f"--flagfile={ROOT / 'experiments' / 'cpu.flags'}").items()
+def test_a_rate_that_overrides_a_recipes_holds_for_few_rows_too(tmp_path):
+    (tmp_path / "own.flags").write_text(
+        "\ufeff--recipe=english\r\n--learning_rate=3e-4\r\n[few rows]\r\n--batch_size=4\r\n"
+    )
+    for recipe in ("--recipe=english", f"--flagfile={RECIPES['english']}"):
+        assert in_case(flags.FEW_ROWS, recipe)["learning_rate"] == 1e-4
+        assert in_case(flags.FEW_ROWS, recipe, "--learning_rate", "3e-4")["learning_rate"] == 3e-4
+    own = in_case(flags.FEW_ROWS, "--flagfile", str(tmp_path / "own.flags"))
+    assert [(own[name], own.sources[name]) for name in ("learning_rate", "batch_size", "max_epochs")] == [
+        (3e-4, "flag file own.flags"),
+        (4, "flag file own.flags, for few rows"),
+        (16, "recipe english, for few rows"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("[tiny data]\n--epochs=1", "[many labels] or [few rows]"),
+        ("[few rows]\n--batch_size=0", "out of range"),
+        ("[few rows]\n--val_share=0.3", "--val_share is needed before [few rows]"),
+        ("--flagfile=own.flags", "includes itself"),
+        ("--flagfile=absent.flags", "absent.flags cannot be read"),
+    ],
+)
+def test_a_fault_in_a_flag_file_is_named(tmp_path, monkeypatch, content, cause):
+    monkeypatch.chdir(tmp_path)
+    Path("own.flags").write_text(content)
+    assert cli("train", "--dry_run", f"--train={TICKETS}", "--run_dir=run", "--flagfile=own.flags").refused_with(cause)
+
+
+def test_the_baselines_flags_end_the_full_help():
+    own, others = cli("train", "--helpfull").out.split("The paper's other systems")
+    assert "--svm_c" in others and "--beam_size" in others and "--window " in own and "--svm_c" not in own
 
 
 def test_inspect_estimates_truncation_for_a_recipe():

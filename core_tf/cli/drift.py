@@ -31,9 +31,16 @@ OPTIONS = (common.ModelFlags, DriftFlags, ReadOptions, ComputeOptions)
 
 
 def run(values: common.Values) -> None:
+    from core_tf.runtime.predictor import OnnxPredictor
+
     predictor = common.open_run_or_export(values)
     _, examples = common.unlabelled_rows(predictor.model.reading, values)
-    result = predictor.drift(examples)
+    if isinstance(predictor, OnnxPredictor):
+        result = predictor.drift(examples)
+    else:
+        from core_tf.inference.held_out import drift_of_run  # The light install lacks what that needs.
+
+        result = drift_of_run(predictor, examples)
     moves = [(meaning, result[name]) for name, meaning in _MEANINGS.items() if name in result["moved"]]
     for what, move in moves + [(f"Rows that get {move['label']!r}", move) for move in result["labels"][:10]]:
         log.warning("%s went from %.1f%% to %.1f%%.", what, 100 * move["before"], 100 * move["now"])

@@ -61,7 +61,10 @@ def run_verb(command: str, verb: ModuleType, arguments: Sequence[str]) -> None:
     if {"--help", "-h", "--helpfull"} & set(arguments):
         only = () if "--helpfull" in arguments else getattr(verb, "COMMON_FLAGS", ())
         print(f"Usage: {command} [--flagfile=FILE] [--name=value ...]\n\n{verb.__doc__}")
-        print(flags.describe(verb.OPTIONS, only) + "\n\n--helpfull lists all the flags." * bool(only))
+        print(
+            flags.describe(verb.OPTIONS, only, getattr(verb, "FLAGS_APART", {}))
+            + "\n\n--helpfull lists all the flags." * bool(only)
+        )
     else:
         values = flags.parse(arguments, verb.OPTIONS)
         if verb in VERBS.values():

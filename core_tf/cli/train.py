@@ -11,6 +11,7 @@ from core_tf.cli.console import print_json
 from core_tf.data.reading.options import ReadOptions
 from core_tf.data.splitting.options import PrepareOptions
 from core_tf.errors import UserError
+from core_tf.models import families
 from core_tf.options import REQUIRED, Options, option
 from core_tf.runs.settings import SHARED_OPTIONS, TrainingOptions
 
@@ -39,6 +40,7 @@ class DryRunFlags(Options):
 
 RECIPE_OPTIONS = (*SHARED_OPTIONS, ReadOptions)
 OPTIONS = (TrainFlags, DryRunFlags, *RECIPE_OPTIONS)
+FLAGS_APART = {"The paper's other systems": families.baselines_flags()}
 COMMON_FLAGS = (
     *("run_dir", "train", "val", "dry_run", "recipe", "model", "encoder", "max_length"),
     *("epochs", "batch_size", "learning_rate", "seed", "init_from", "teacher"),

@@ -74,9 +74,7 @@ def _headlines(result: dict[str, Any], source: str, windows: int) -> list[str]:
 
 def _sure_lines(result: dict[str, Any]) -> list[str]:
     """Says what share of the rows is sure, also for other targets."""
-    sure, on_test = result.get("sure"), result.get("held_out_test", {}).get("sure")
-    if not sure:
-        return []
+    sure = result["sure"]
     lines = [
         f"{sure['coverage']:.0%} of the {sure['rows']:,} rows are sure. With {sure['confidence']:.0%} confidence, at "
         f"least {100 * sure['target']:g}% of the sure rows among new ones like them get exactly the right labels.",
@@ -85,8 +83,7 @@ def _sure_lines(result: dict[str, Any]) -> list[str]:
     for line in sure["targets"]:
         accuracy = "" if line["accuracy"] is None else f"{line['accuracy']:.1%}"
         lines.append(f"  {line['target']:<6g}  {line['coverage']:>9.0%}  {accuracy:>16}")
-    if on_test and on_test["accuracy"] is not None:
-        lines.append(
-            f"Of the test rows, {on_test['coverage']:.0%} are sure, and {on_test['accuracy']:.1%} of those are right."
-        )
+    for key, title in {"held_out_test": "Of the test rows", "cross_fitted": "By cuts fitted without them"}.items():
+        if (fair := result.get(key, {}).get("sure")) and fair["accuracy"] is not None:
+            lines.append(f"{title}, {fair['coverage']:.0%} are sure, and {fair['accuracy']:.1%} of those are right.")
     return lines

@@ -49,13 +49,13 @@ def load_saved_encoder(folder: Path, description: dict[str, Any], options: Encod
     """
     if description["hub_graph"]:
         return _load_hub(str(folder / saved.HUB_FOLDER))
-    model_type = description.get("model_type", "bert")  # Before format version 3, all had BERT's blocks.
+    model_type = description["model_type"]
     config_type = ConvolutionConfig if model_type == convolution.MODEL_TYPE else architecture_of(model_type).config_type
     config = config_type(**description["config"])
     tokenizer = load_tokenizer(folder, description["tokenizer"])
     if isinstance(config, BertConfig) and not config.num_layers:
         return build_word_encoder(config, tokenizer)
-    facts = {name: description[name] for name in ("has_pooler", "prompt", "revision") if name in description}
+    facts = {name: description[name] for name in ("has_pooler", "prompt", "revision")}
     return dataclasses.replace(build_encoder(config, tokenizer, options, model_type), **facts)
 
 

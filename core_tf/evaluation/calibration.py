@@ -37,6 +37,10 @@ class Calibration:
     def changes_scores(self) -> bool:
         return self.raw != self.calibrated
 
+    def undone(self, score: float) -> float:
+        """Gives the network's own score that becomes this one."""
+        return float(np.interp(score, self.calibrated, self.raw))
+
     def after(self, earlier: Calibration) -> Calibration:
         """Gives the curve that turns scores which had the `earlier` calibration into those of this one."""
         return Calibration(tuple(np.interp(self.raw, earlier.raw, earlier.calibrated).tolist()), self.calibrated)

@@ -58,23 +58,32 @@ class WholeRows(NamedTuple):
     scores: np.ndarray
     predicted: np.ndarray
     is_right: np.ndarray  # `[rows]`: the row got exactly its labels.
+    is_sure: np.ndarray | None = None  # `[rows]`, if the answers came with such marks.
 
     @classmethod
     def of(
-        cls, pairs: Pairs, predicted: np.ndarray, lacking: np.ndarray, usable: np.ndarray | bool = True
+        cls,
+        pairs: Pairs,
+        predicted: np.ndarray,
+        lacking: np.ndarray,
+        usable: np.ndarray | bool = True,
+        sure: np.ndarray | None = None,
     ) -> WholeRows:
         """`lacking` counts each row's true labels that the model does not know."""
         is_right = (pairs.given(predicted) == pairs.truth).all(axis=1) & (lacking == 0)
         kept = (pairs.targets.row_sizes() == pairs.label_count) & usable
-        return cls(pairs.scores[kept, : pairs.scored], predicted[kept], is_right[kept])
+        return cls(
+            pairs.scores[kept, : pairs.scored], predicted[kept], is_right[kept], None if sure is None else sure[kept]
+        )
 
     def coverage(self, rule: SureRule | None) -> Coverage:
         """Ranks the rows as that rule does."""
         return Coverage.of((rule or SureRule(0)).confidence(self.scores, self.predicted), self.is_right)
 
-    def figures(self, rule: SureRule) -> dict[str, Any]:
-        """Says what share of the rows is sure, and what share of those is right."""
-        sure = rule(self.scores, self.predicted)
+    def figures(self, rule: SureRule | None = None) -> dict[str, Any]:
+        """Says what share of the rows is sure, by that rule or else by their own marks, and what share is right."""
+        sure = rule(self.scores, self.predicted) if rule else self.is_sure
+        assert sure is not None
         right, count, rows = int((sure & self.is_right).sum()), int(sure.sum()), len(sure)
         return {"rows": rows, **_shares(right, count, rows), "accuracy_interval": list(share_interval(right, count))}
 

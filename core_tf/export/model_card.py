@@ -12,7 +12,6 @@ import numpy as np
 
 import core_tf
 from core_tf.evaluation.calibration import calibration_error
-from core_tf.evaluation.decision import SureRule
 from core_tf.evaluation.metrics import decision_metrics, label_counts, precision_recall_f1
 from core_tf.evaluation.promises import share_interval
 from core_tf.evaluation.significance import micro_f1_interval
@@ -55,12 +54,12 @@ def write_model_card(run: RunPredictor, export: Predictor[Any, Any], folder: Pat
         is_calibrated=bool(run.model.calibration) and run.windows == run.model.windows,
         objective=run.model.objective if run.model.is_tuned else None,
         has_sure=export.decision.sure is not None,
-        scores=_scores(scored, export.decision.sure) if scored else None,
+        scores=_scores(scored) if scored else None,
     )
     (folder / "README.md").write_text(card, encoding="utf-8")
 
 
-def _scores(scored: Scored, sure: SureRule | None) -> dict[str, Any]:
+def _scores(scored: Scored) -> dict[str, Any]:
     pairs, metrics = scored.pairs, decision_metrics(scored.pairs, scored.given)
     hits, given, wanted = label_counts(pairs, scored.given)
     f1, is_shown = precision_recall_f1(hits, given, wanted)[2], wanted >= _LEAST_TRUE_ROWS
@@ -76,7 +75,7 @@ def _scores(scored: Scored, sure: SureRule | None) -> dict[str, Any]:
             ("Recall", metrics["micro_recall"], share_interval(hits.sum(), wanted.sum())),
         ],
         "calibration_error": calibration_error(pairs),
-        "sure": sure and scored.whole_rows().figures(sure),
+        "sure": None if scored.prediction.sure is None else scored.whole_rows().figures(),
         "weak": [(scored.model.labels[label], f1[label], wanted[label]) for label in weak[:_WEAK_LISTED]],
         "weak_count": len(weak),
         "unmeasured_count": int((~is_shown).sum()),

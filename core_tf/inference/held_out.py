@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -21,9 +21,9 @@ from core_tf.errors import UserError
 from core_tf.evaluation.decision import Decision, Prediction
 from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.pairs import Pairs
-from core_tf.evaluation.sureness import WholeRows
+from core_tf.evaluation.sureness import WholeRows, fit_sure_rule
 from core_tf.evaluation.thresholds import fit_decision
-from core_tf.inference.drift import Reference
+from core_tf.inference.drift import NO_REFERENCE, Reference, check_drift
 from core_tf.inference.predictor import Predictor, Scores
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.inference.streaming import chunks
@@ -72,7 +72,7 @@ class Scored:
         return dataclasses.replace(self, prediction=self.prediction._replace(**changes))
 
     def whole_rows(self, usable: np.ndarray | bool = True) -> WholeRows:
-        return WholeRows.of(self.pairs, self.prediction.predicted, self.lacking, usable)
+        return WholeRows.of(self.pairs, self.prediction.predicted, self.lacking, usable, self.prediction.sure)
 
 
 def score_rows(predictor: RunPredictor, examples: Sequence[Example], source: str) -> Scored:
@@ -113,12 +113,10 @@ def score_out_of_fold(predictor: RunPredictor) -> Scored:
     if not uses.validation_fitted_rule:
         return scored
     if model.objective and model.is_tuned:
-        predicted = cross_fitted(examples, scored.pairs, partial(fit_rule, options=model.objective.options))
-    else:  # Training fitted its rule before the calibration.
-        pairs = answered_pairs({"logits": stored.logits}, scored.targets, model.constraints)
-        predicted = cross_fitted(examples, pairs, partial(fit_training_rule, options=predictor.run.settings.training))
-    is_sure = predictor.decision.sure
-    return scored.answered(predicted=predicted, sure=is_sure and is_sure(scored.prediction.scores, predicted))
+        return cross_fitted_for(scored, model.objective.options)
+    pairs = answered_pairs({"logits": stored.logits}, scored.targets, model.constraints)  # Before the calibration.
+    fit = partial(fit_training_rule, options=predictor.run.settings.training)
+    return scored.answered(predicted=cross_fitted(examples, pairs, fit)[0])
 
 
 def sample_own_rows(run: RunPredictor, prefer: str, answering: Predictor[Any, Any]) -> Scored | None:
@@ -141,19 +139,42 @@ def drift_reference(run: RunPredictor, answering: Predictor[Any, Any]) -> Refere
     return Reference.of(answering, rows, None) if rows else None
 
 
+def drift_of_run(run: RunPredictor, examples: Iterable[Example]) -> dict[str, Any]:
+    if not (reference := drift_reference(run, run)):
+        raise UserError(NO_REFERENCE)
+    return check_drift(run, reference, examples)
+
+
 def even_sample(rows: Sequence[Example]) -> Sequence[Example]:
     return rows[:: (len(rows) - 1) // _MOST_SAMPLED + 1 or 1]
 
 
-def cross_fitted(examples: Sequence[Example], pairs: Pairs, fit: FitRule) -> np.ndarray:
-    """Chooses each row's labels by a rule that was fitted without that row, or any other with its text."""
+def cross_fitted_for(scored: Scored, options: ThresholdOptions) -> Scored:
+    """Gives training rows the labels and the sure marks that `tune` would, had it fitted its rule without each."""
+
+    def fit(pairs: Pairs) -> Decision:
+        rule, sure = fit_rule(pairs, options), None
+        if options.sure_accuracy:
+            with suppress(UserError):  # The other rows cannot make the promise, so none of these is sure.
+                whole = WholeRows.of(pairs, pairs.predicted_by(rule), np.zeros(len(pairs)))
+                sure = fit_sure_rule(whole, options.sure_accuracy)
+        return dataclasses.replace(rule, sure=sure)
+
+    predicted, sure = cross_fitted(scored.examples, scored.pairs, fit)
+    return scored.answered(predicted=predicted, sure=sure if options.sure_accuracy else None)
+
+
+def cross_fitted(examples: Sequence[Example], pairs: Pairs, fit: FitRule) -> tuple[np.ndarray, np.ndarray]:
+    """Gives each row's labels and its sure mark by a rule that was fitted without any row that has its text."""
     parts = np.unique(text_keys(examples), return_inverse=True)[1] % _CROSS_FIT_PARTS
-    predicted = np.zeros((len(pairs), pairs.scored), bool)
+    predicted, sure = np.zeros((len(pairs), pairs.scored), bool), np.zeros(len(pairs), bool)
     for part in np.unique(parts) if parts.any() else ():
         own, others = np.flatnonzero(parts == part), np.flatnonzero(parts != part)
         with suppress(UserError):  # No rule meets the objective on the other rows, so these get no label.
-            predicted[own] = pairs[own].predicted_by(fit(pairs[others]))
-    return predicted
+            rule = fit(pairs[others])
+            predicted[own] = pairs[own].predicted_by(rule)
+            sure[own] = rule.sure(pairs.scores[own, : pairs.scored], predicted[own]) if rule.sure else False
+    return predicted, sure
 
 
 def fit_rule(pairs: Pairs, options: ThresholdOptions) -> Decision:

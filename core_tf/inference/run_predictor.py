@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from core_tf.compute.options import ComputeOptions
-from core_tf.data.examples import Example
-from core_tf.errors import UserError
-from core_tf.inference.drift import NO_REFERENCE, check_drift
 from core_tf.inference.explanation import Explanation, explain
 from core_tf.inference.predictor import Predictor
 from core_tf.models import families
@@ -55,13 +52,6 @@ class RunPredictor(Predictor[PublishedModel, "NetworkScorer"]):
         scores = prediction.for_all_labels(len(self.labels)).scores[0, chosen or [best]].tolist()
         evidence = [dataclasses.replace(own, score=score) for own, score in zip(explanation.evidence, scores)]
         return dataclasses.replace(explanation, evidence=evidence), bool(chosen)
-
-    def drift(self, examples: Iterable[Example]) -> dict[str, Any]:
-        from core_tf.inference.held_out import drift_reference  # That module imports this one.
-
-        if not (reference := drift_reference(self, self)):
-            raise UserError(NO_REFERENCE)
-        return check_drift(self, reference, examples)
 
     def warn_if_rule_does_not_fit(self) -> None:
         super().warn_if_rule_does_not_fit()

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from core_tf.data.labels.targets import UNJUDGED
 from core_tf.encoders.encoder import Encoder
-from core_tf.models.head import Encoded, Head, Tensors, log_odds, masked_softmax
+from core_tf.models.head import Encoded, Tensors, TrainedApart, log_odds, masked_softmax
 from core_tf.models.network import Network
 from core_tf.models.options import ModelOptions
 from core_tf.models.sequence import JointSequence
@@ -26,7 +26,7 @@ _ROUGH, _MEAN, _PEAK = (factor / _VECTOR_LENGTH for factor in (15.0, 5.0, 10.0))
 _ROUGH_LOSS_WEIGHT = 0.3
 
 
-class BertShortlist(Head):
+class BertShortlist(TrainedApart):
     """Gives each label a vector. The text's mean state picks the shortlist, and peak pooling scores that.
 
     So nothing has the size of the tokens times the labels. The loss sets each true label against the false ones in a

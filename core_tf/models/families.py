@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from core_tf.models import MODELS
+from core_tf.models import BASELINES, MODELS
 
 _NETWORKS = (
     *("output_bias", "dropout", "independent_dropout", "init_from", "micro_batch_tokens", "checkpoint_steps"),
@@ -39,6 +39,11 @@ def defaults(model: str) -> dict[str, Any]:
 def foreign_flags(model: str) -> set[str]:
     """Gives the flags that some model reads, but not this one."""
     return {flag for other in MODELS for flag in _own_flags(other)} - _own_flags(model)
+
+
+def baselines_flags() -> set[str]:
+    """Gives the flags that only the paper's other systems read."""
+    return set.intersection(*(foreign_flags(model) for model in MODELS.keys() - BASELINES.keys()))
 
 
 def _own_flags(model: str) -> set[str]:

@@ -45,9 +45,9 @@ class Head(keras.layers.Layer):
         start = keras.initializers.TruncatedNormal(stddev=0.02)
         self.classifier = keras.layers.Dense(label_count, kernel_initializer=start, name="classifier", dtype=tf.float32)
 
-    def row_losses(self, encoded: Encoded, targets: tf.Tensor) -> tf.Tensor:
+    def loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         """Computes what training minimises, `[batch]`, for `targets` of 1, 0 and `UNJUDGED`, `[batch, labels]`."""
-        return cross_entropy(targets, self(encoded, training=True)["logits"], self.loss_weights)
+        return cross_entropy(targets, logits, self.loss_weights)
 
     def classify_weighted_sum(self, weights: tf.Tensor, states: tf.Tensor) -> Tensors:
         """Computes the logits W c + b of c = `weights` · `states`, and each token's share of them.
@@ -82,6 +82,14 @@ class Head(keras.layers.Layer):
     def dense(self, name: str, inputs: int, outputs: int, **options: Any) -> keras.layers.Dense:
         """Makes a float32 dense layer, with its weights."""
         return built(keras.layers.Dense(outputs, name=name, dtype=tf.float32, **options), inputs)
+
+
+class TrainedApart(Head):
+    """A head that answers by a search, such as a beam or a shortlist, and so has no logits to train on."""
+
+    def row_losses(self, encoded: Encoded, targets: tf.Tensor) -> tf.Tensor:
+        """Takes the place of `loss`, and starts from the encoder's states."""
+        raise NotImplementedError
 
 
 def built(layer: keras.layers.Layer, width: int) -> keras.layers.Layer:

@@ -15,7 +15,7 @@ from core_tf.encoders.weights import named_weights
 from core_tf.errors import UserError
 from core_tf.models import BASELINES, MODELS
 from core_tf.models.blend import TfidfBlend
-from core_tf.models.head import Encoded, Head, Tensors
+from core_tf.models.head import Encoded, Head, Tensors, TrainedApart
 from core_tf.models.options import ModelOptions
 from core_tf.models.sequence import Joined, JointSequence
 from core_tf.nn.backend import keras
@@ -87,8 +87,11 @@ class Network:
 
     def row_losses(self, text_ids: tf.Tensor, lengths: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         """Computes each row's training loss, `[batch]`."""
-        encoded = self.encode(self.sequence.join(text_ids, lengths), training=True)
-        return self.head.row_losses(encoded._replace(states=tf.cast(encoded.states, tf.float32)), targets)
+        joined = self.sequence.join(text_ids, lengths)
+        if isinstance(self.head, TrainedApart):
+            encoded = self.encode(joined, training=True)
+            return self.head.row_losses(encoded._replace(states=tf.cast(encoded.states, tf.float32)), targets)
+        return self.head.loss(self.model(joined._asdict(), training=True)["logits"], targets)
 
     @property
     def stored_weights(self) -> dict[str, tf.Variable]:

@@ -20,9 +20,9 @@ from core_tf.data.labels.structure import Structure
 from core_tf.data.labels.texts import LabelText
 from core_tf.data.reading.options import Schema
 from core_tf.errors import UserError
-from core_tf.files import NO_LOCKS, read_json, remove_abandoned, write_json, written_whole
-from core_tf.runs import tensors, version_1
-from core_tf.runs.layout import THRESHOLDS_FILE, RunLayout
+from core_tf.files import NO_LOCKS, as_record, read_json, remove_abandoned, write_json, written_whole
+from core_tf.runs import migrate, tensors
+from core_tf.runs.layout import RunLayout
 from core_tf.runs.objective import TuningObjective
 from core_tf.runs.published import NOTES_KEY, PublishedModel, StoredModel
 from core_tf.runs.settings import Settings
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from core_tf.encoders.encoder import Encoder
 
 log = logging.getLogger(__name__)
-FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -44,17 +43,16 @@ class Manifest:
     labels: list[str]
     label_counts: list[int]
     label_map: dict[str, str | None]
-    reading: dict[str, Any]  # How the training file was read: a `Schema`.
+    reading: Schema
     data: dict[str, dict[str, Any]]  # Rows and a hash, for each split.
     encoder: dict[str, Any]  # From `Encoder.describe`.
     packages: dict[str, str]
-    inherited_aim: dict[str, Any] | None = None  # The `TuningObjective` of the run of `--init_from`.
-    label_words: dict[str, list[str]] = field(default_factory=dict)  # The names and descriptions that it trains on.
+    inherited_aim: TuningObjective | None = None  # That of the run of `--init_from`.
+    label_words: dict[str, LabelText] = field(default_factory=dict)  # The names and descriptions that it trains on.
     is_few: bool = False  # Its rows were few, by `--few_rows`.
     unjudged_counts: dict[str, int] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)  # Where each setting that is not a default came from.
-    holds_out_unseen: bool = False  # Its split avoids the rows that `--init_from` trained on, as since version 3.
-    structure: dict[str, Any] = field(default_factory=dict)  # A `Structure`.
+    structure: Structure = Structure()
     inherited_labels: dict[str, int] = field(default_factory=dict)
     dates: dict[str, str] = field(default_factory=dict)  # When it `started`, and its `first_row` and `last_row`.
 
@@ -74,16 +72,9 @@ class RunFolder(RunLayout):
     def manifest(self) -> Manifest:
         if not self._manifest.is_file():
             raise UserError(f"{self.path} is not a run folder: it has no run.json. `core-tf train` makes one.")
-        values = read_json(self._manifest)
         try:
-            version = values.pop("format_version")
-            if version > FORMAT_VERSION:
-                raise UserError(
-                    f"{self.path} has run format version {version}, and this core-tf reads up to version "
-                    f"{FORMAT_VERSION}. Upgrade core-tf."
-                )
-            return Manifest(**(version_1.with_current_encoder_entry(values) if version == 1 else values))
-        except (AttributeError, KeyError, TypeError) as error:
+            return as_record(Manifest, migrate.manifest(read_json(self._manifest), self.path))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise UserError(f"{self._manifest} is not a run's manifest ({error}). Check --run_dir.") from error
 
     @property
@@ -101,34 +92,23 @@ class RunFolder(RunLayout):
 
     @property
     def settings(self) -> Settings:
-        return Settings.from_values({"cautious": False, **self.manifest.settings})  # Version 1 had no such flag.
-
-    @property
-    def inherited_objective(self) -> TuningObjective | None:
-        return TuningObjective.from_json(values) if (values := self.manifest.inherited_aim) else None
-
-    @property
-    def label_words(self) -> dict[str, LabelText]:
-        return {label: LabelText(*words) for label, words in self.manifest.label_words.items()}
+        return Settings.from_values(self.manifest.settings)
 
     @property
     def labels(self) -> LabelSet:
         manifest = self.manifest
-        descriptions = {label: text.description for label, text in self.label_words.items()}
+        descriptions = {label: text.description for label, text in manifest.label_words.items()}
         counts = dict(zip(manifest.labels, manifest.label_counts))
-        structure, inherited = Structure(**manifest.structure), manifest.inherited_labels
+        structure, inherited = manifest.structure, manifest.inherited_labels
         return LabelSet(counts, manifest.unjudged_counts, descriptions, manifest.label_map, structure, inherited)
 
     def open_model(self, path: Path | None = None) -> StoredModel:
         """Opens the published model, or the one in `path`."""
         weights = tensors.TensorFile(path or self.best_weights)
-        if NOTES_KEY in weights.notes:
-            return StoredModel(PublishedModel.from_notes(weights.notes), weights)
-        reading = Schema.from_values(self.manifest.reading)
-        model = PublishedModel.validated(self.labels, Validation.from_json(weights.notes), reading)
-        model = version_1.with_stored_rule(model, self.path, self.manifest.data["val"]["rows"])
-        # If a model was published meanwhile, the file of the rule may have gone before it was read.
-        return self.open_model() if NOTES_KEY in tensors.read_notes(self.best_weights) else StoredModel(model, weights)
+        notes = migrate.model_notes(weights.notes, self.path)
+        if NOTES_KEY not in weights.notes and NOTES_KEY in tensors.read_notes(weights.path):
+            return self.open_model(path)  # A model was published meanwhile, so an older one's other files may be gone.
+        return StoredModel(PublishedModel.from_notes(notes), weights)
 
     def published(self) -> PublishedModel | None:
         return self.open_model().model if self.best_weights.exists() else None
@@ -137,7 +117,7 @@ class RunFolder(RunLayout):
         """Puts a model in the published one's place, by one rename. The caller must have `claimed` the folder."""
         self.store_manifest(self.manifest)  # First, so that a release that only knows an older format refuses the rest.
         model.write(self.best_weights, weights)
-        (self.path / THRESHOLDS_FILE).unlink(missing_ok=True)
+        migrate.remove_old_files(self.path)
 
     def trained_rows(self) -> TrainedRows:
         return TrainedRows.read(self.trained_rows_file)
@@ -167,7 +147,7 @@ class RunFolder(RunLayout):
         return [rows[row] for row in scores.rows], scores
 
     def store_manifest(self, manifest: Manifest) -> None:
-        write_json(self._manifest, {"format_version": FORMAT_VERSION, **dataclasses.asdict(manifest)})
+        write_json(self._manifest, {"format_version": migrate.FORMAT_VERSION, **dataclasses.asdict(manifest)})
         self.manifest = manifest
 
     def store_inputs(self, encoder: Encoder, held_out: dict[str, Sequence[Example]]) -> None:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from core_tf.encoders.saved import ENCODER_FILES
-
-THRESHOLDS_FILE = "thresholds.json"  # Only in format version 1.
+from core_tf.runs.migrate import RULE_FILE
 
 
 class RunLayout:
@@ -27,7 +26,7 @@ class RunLayout:
     def own_paths(self) -> list[Path]:
         """Lists the files and folders that belong to the run, whether or not they exist yet."""
         weights = [self.best_weights, self.frozen_weights, self.candidate, self.checkpoints]
-        named = [self.path / name for name in (*ENCODER_FILES, THRESHOLDS_FILE)]
+        named = [self.path / name for name in (*ENCODER_FILES, RULE_FILE)]
         return [*weights, *named, self.history, self.trained_rows_file, self._held_out]
 
     def all_paths(self) -> list[Path]:

@@ -5,10 +5,9 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from core_tf.data.examples import Example
 from core_tf.data.reading.options import ReadOptions
@@ -46,11 +45,3 @@ class TuningObjective:
         return spelled(
             {name: value for name, value in values.items() if value != defaults[name]} or {"objective": "micro_f1"}
         )
-
-    @classmethod
-    def from_json(cls, values: Mapping[str, Any]) -> TuningObjective:
-        """Undoes `dataclasses.asdict`."""
-        rows = values["rows"]
-        if rows:
-            rows = TuningRows(**{**rows, "reading": ReadOptions.from_values(rows["reading"])})
-        return cls(ThresholdOptions.from_values(values["options"]), values["windows"], rows)

@@ -17,7 +17,8 @@ from core_tf.data.reading.options import Schema
 from core_tf.data.splitting.splits import text_keys
 from core_tf.evaluation.calibration import Calibration
 from core_tf.evaluation.constraints import FLAT, Constraints
-from core_tf.evaluation.decision import Decision, SureRule
+from core_tf.evaluation.decision import Decision
+from core_tf.files import as_record
 from core_tf.runs import tensors
 from core_tf.runs.objective import TuningObjective
 from core_tf.runs.validation import Validation
@@ -36,7 +37,7 @@ class PublishedModel:
     objective: TuningObjective | None = None  # What the user asked of `tune`.
     is_tuned: bool = False  # `decision` was fitted for `objective`, with these weights.
     # The `text_keys` of the rows that it was then fitted on. Empty if they were the validation rows or the out-of-fold
-    # scores, and None before format version 3.
+    # scores, and None if that is not known.
     tuned_on: bytes | None = b""
     constraints: Constraints = FLAT
     calibration: Calibration | None = None  # None until rows have had their say on one.
@@ -90,24 +91,9 @@ class PublishedModel:
 
     @classmethod
     def from_notes(cls, notes: Mapping[str, Any]) -> PublishedModel:
-        validation = dict(notes)
-        own = validation.pop(NOTES_KEY)
-        sure = own["decision"].get("sure")
-        return cls(
-            labels=tuple(own["labels"]),
-            validation=Validation.from_json(validation),
-            decision=Decision(**{**_with_tuples(own["decision"]), "sure": sure and SureRule(**sure)}),
-            reading=Schema.from_values(own["reading"]),
-            objective=own["aim"] and TuningObjective.from_json(own["aim"]),
-            is_tuned=own["is_tuned"],
-            tuned_on=None if own.get("tuned_on") is None else base64.b64decode(own["tuned_on"]),
-            constraints=Constraints(**_with_tuples(own.get("constraints", {}))),
-            calibration=Calibration(**_with_tuples(own["calibration"])) if own.get("calibration") else None,
-        )
-
-
-def _with_tuples(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+        own, keys = notes[NOTES_KEY], notes[NOTES_KEY]["tuned_on"]
+        renamed = {"validation": notes, "objective": own["aim"], "tuned_on": keys and base64.b64decode(keys)}
+        return as_record(cls, {**own, **renamed})
 
 
 class StoredModel(NamedTuple):

@@ -94,41 +94,17 @@ class TrainingOptions(Options):
 
 
 @dataclass(frozen=True)
-class FewRowsOptions(Options):
-    """Few rows (each --few_rows_NAME takes the place of --NAME, unless you give that flag)"""
+class CaseOptions(Options):
+    """When a recipe's overlays apply"""
 
     few_rows: int = option(0, "Up to this many rows are few. All train, and they are cross-validated.", at_least=0)
-    few_rows_max_epochs: int = option(16, "The --max_epochs for few rows.", at_least=1)
-    few_rows_batch_size: int = option(16, "The --batch_size for few rows.", at_least=1)
-    few_rows_learning_rate: float | None = option(None, "The --learning_rate for few rows.", above=0)
-    few_rows_freeze_word_table: bool = option(True, "Whether few rows get --freeze_word_table.")
-    few_rows_label_words: bool = option(True, "Whether few rows get --label_words.")
-
-
-@dataclass(frozen=True)
-class ManyLabelsOptions(Options):
-    """Many labels (with a shortlist, each --many_labels_NAME takes the place of --NAME, unless you give that flag)"""
-
     many_labels: int | None = option(
         None, "With more labels, --model is bert_shortlist. If the rows are few, that takes over 10,000.", at_least=1
     )
-    many_labels_label_words: bool = option(True, "Whether a shortlist gets --label_words.")
-    many_labels_freeze_word_table: bool | None = option(None, "Whether a shortlist gets --freeze_word_table.")
-    many_labels_max_length: int | None = option(None, "The --max_length for a shortlist's encoder.", at_least=4)
-    many_labels_max_steps: int | None = option(None, "The --max_steps for a shortlist; --epochs lifts it.", at_least=1)
-    many_labels_head_rate_factor: float | None = option(None, "The --head_rate_factor for a shortlist.", above=0)
 
 
 # The flags of `train` that the estimator has too: all but those for files and their reading.
-SHARED_OPTIONS = (
-    RecipeOptions,
-    ModelOptions,
-    TrainingOptions,
-    FewRowsOptions,
-    ManyLabelsOptions,
-    ComputeOptions,
-    PrepareOptions,
-)
+SHARED_OPTIONS = (RecipeOptions, CaseOptions, ModelOptions, TrainingOptions, ComputeOptions, PrepareOptions)
 
 
 @dataclass(frozen=True)

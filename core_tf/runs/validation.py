@@ -63,7 +63,7 @@ class BlendRecord:
     network_factor: float | None
     words_factor: float | None
     val_micro_f1: float  # With the blend.
-    kernel_rows: int | None = None  # Format version 1 had a row for each token.
+    kernel_rows: int | None = None  # None if there is one for each token.
 
 
 @dataclass(frozen=True)
@@ -117,11 +117,6 @@ class Validation:
         optional = ("epoch", "svm_c", "out_of_fold", "blend")
         values = dataclasses.asdict(self)
         return {name: value for name, value in values.items() if value is not None or name not in optional}
-
-    @classmethod
-    def from_json(cls, values: Mapping[str, Any]) -> Validation:
-        parts = {"out_of_fold": OutOfFoldRecord, "blend": BlendRecord}
-        return cls(**{name: parts[name](**value) if name in parts else value for name, value in values.items()})
 
 
 def answered_pairs(outputs: Mapping[str, np.ndarray], targets: Targets, constraints: Constraints) -> Pairs:

@@ -10,15 +10,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from core_tf import limits
 from core_tf.data.reading.options import Schema
 from core_tf.errors import UserError
 from core_tf.evaluation.calibration import Calibration
 from core_tf.evaluation.constraints import FLAT, Constraints
-from core_tf.evaluation.decision import Decision, SureRule
-from core_tf.files import read_json, workspace_for, written_whole
+from core_tf.evaluation.decision import Decision
+from core_tf.files import as_record, read_json, workspace_for, written_whole
 from core_tf.inference.drift import Reference
 
 FORMAT_VERSION = 2  # Version 1 had no checksum of its manifest, and no shortlist, structure or calibration.
@@ -26,7 +25,6 @@ FILES = GRAPH_FILE, TOKENIZER_FILE, MANIFEST_FILE = "model.onnx", "tokenizer.jso
 GRAPH_INPUT, GRAPH_OUTPUT = "text_ids", "scores"
 GRAPH_SHORTLIST = "shortlist"  # A second output, if the model has a shortlist: the index of each score's label.
 _BLANK_CHECKSUM = "0" * 64  # Stands in the manifest's text while its own checksum is taken.
-_JSON_TYPES = {"str": (str,), "int": (int,), "float": (int, float), "bool": (bool,)}
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,9 @@ class ExportedModel:
             raise UserError(_why_not_an_export(folder))
         values = read_json(path)
         try:
-            if (version := _typed(values.pop("format_version"), "int", "format_version")) > FORMAT_VERSION:
+            if type(version := values.pop("format_version")) is not int:
+                raise ValueError(f"format_version holds {version!r:.40}")
+            if version > FORMAT_VERSION:
                 raise UserError(f"It has format version {version}, which is newer than this core-tf. Upgrade core-tf.")
             checksums = values.pop("sha256")
             if version != 1 or MANIFEST_FILE in checksums:
@@ -83,14 +83,11 @@ class ExportedModel:
             for name in (GRAPH_FILE, TOKENIZER_FILE):
                 if not (folder / name).is_file() or _sha256(folder / name) != checksums[name]:
                     raise UserError(f"{name} is missing or damaged. Copy or export it again.")
-            return _typed(values, cls.__name__, MANIFEST_FILE)
+            return as_record(cls, values, exact=True)
         except UserError as error:
             raise UserError(f"The export that {path} describes cannot be loaded. {error}") from error
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
             raise UserError(f"{path} is damaged ({error!r}). Copy or export it again.") from error
-
-
-_RECORDS = (ExportedModel, Decision, SureRule, Schema, Constraints, Calibration, Reference)
 
 
 def write_next_version(export_dir: Path, write: Callable[[Path], None]) -> Path:
@@ -126,20 +123,6 @@ def version_folders(model_dir: Path) -> list[Path]:
         raise UserError(f"{model_dir} is not a folder. Name one that `core-tf export --to=onnx` wrote.")
     numbered = [path for path in model_dir.iterdir() if path.name.isdecimal() and path.is_dir()]
     return sorted(numbered, key=lambda path: -int(path.name)) or [model_dir]
-
-
-def _typed(value: Any, kind: str, name: str) -> Any:
-    """Holds a JSON value to a field's annotation, which stays text because Python 3.9 cannot evaluate `| None`."""
-    plain = kind.removesuffix(" | None")
-    if (value is None and plain != kind) or type(value) in _JSON_TYPES.get(plain, ()):
-        return value
-    if isinstance(value, list) and plain.startswith("tuple["):
-        return tuple(_typed(item, plain.removeprefix("tuple[").removesuffix(", ...]"), name) for item in value)
-    records: dict[str, Any] = {record.__name__: record for record in _RECORDS}
-    if isinstance(value, dict) and plain in records:
-        kinds = {field.name: field.type for field in dataclasses.fields(records[plain])}
-        return records[plain](**{key: _typed(item, str(kinds[key]), key) for key, item in value.items()})
-    raise TypeError(f"{name} holds {value!r:.40}, which is no {kind}")
 
 
 def _why_not_an_export(folder: Path) -> str:

@@ -41,7 +41,7 @@ def _length(plan: Plan, holdout: Holdout) -> dict[str, Any]:
     labels = holdout.labels
     texts = words_to_train_on(label_words(labels.names, labels.descriptions), labels, plan.settings.model)
     noted = plan.teacher or (plan.run if plan.run.has_checkpoint else None)
-    rows = len(holdout.train) + len(label_text_rows(noted.label_words if noted else texts)) + plan.added_texts
+    rows = len(holdout.train) + len(label_text_rows(noted.manifest.label_words if noted else texts)) + plan.added_texts
     if plan.settings.model.label_words and not (plan.kind.shortlists or plan.teacher):
         log.info("The labels' words count as rows. Training drops those that do not help, and may take fewer steps.")
     stages = [plan.settings.training] * bool(plan.kind.first_stage) + [plan.options]

@@ -8,6 +8,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -90,8 +91,7 @@ def hold_out(plan: Plan) -> Holdout:
     if data.val:
         holdout = HeldOut(data.rows, labels_of(data.rows), data.val, data.test)
     else:
-        avoided = seen & (not plan.resumes or plan.run.manifest.holds_out_unseen)
-        train, val, test = split_rows(data.rows, avoided, plan.splitting, training.seed)
+        train, val, test = _as_stored(plan) or split_rows(data.rows, seen, plan.splitting, training.seed)
         column = plan.splitting.split_column
         log.info(
             "No --val: held out %d validation and %d test rows, %s. %d rows train.",
@@ -100,6 +100,16 @@ def hold_out(plan: Plan) -> Holdout:
         holdout = HeldOut(train, labels_of(train), val, test)
     _warn_of_unfair_rows(holdout, plan)
     return holdout
+
+
+def _as_stored(plan: Plan) -> list[list[Example]]:
+    """Splits a resumed run's rows as they were split when it began, if they still hold its validation rows."""
+    if not plan.resumes:
+        return []
+    keys = text_keys(plan.data.rows)
+    is_val, is_test = (np.isin(keys, text_keys(plan.run.held_out(split))) for split in ("val", "test"))
+    splits = [list(compress(plan.data.rows, marks)) for marks in (~is_val & ~is_test, is_val, is_test)]
+    return splits if splits[0] and splits[1] else []
 
 
 def fingerprints(plan: Plan, holdout: Holdout) -> dict[str, dict[str, Any]]:

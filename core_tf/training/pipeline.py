@@ -1,6 +1,6 @@
 """Training, as one line of stages: resolve, hold out, fit, finish, publish.
 
-Only `fit` imports TensorFlow. `finish` works on the scores that it is handed.
+`fit` imports TensorFlow, and so does `finish` if a step needs the network.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from core_tf.data.splitting.prepare import Dataset
 from core_tf.inference.run_predictor import load_scorer
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.validation import Validation
+from core_tf.training.finish.draft import Draft
 from core_tf.training.finish.finishing import finish
 from core_tf.training.holdout import Holdout, hold_out
 from core_tf.training.publish import publish
@@ -67,5 +68,5 @@ def _train_stage(plan: Plan, holdout: Holdout, compute: Compute) -> Outcome:
     gc.collect()  # The network and the optimiser's moments hang in cycles, and finishing loads a network again.
     # In float32 whatever training used, since that is how the verbs and the export will score.
     scoring = ComputeOptions(micro_batch_tokens=plan.settings.compute.micro_batch_tokens)
-    finished = finish(plan, holdout, partial(load_scorer, plan.run, options=scoring))
-    return Outcome(publish(plan, finished), seconds_per_step)
+    draft = Draft(plan, holdout, partial(load_scorer, plan.run, options=scoring))
+    return Outcome(publish(finish(draft)), seconds_per_step)

@@ -23,7 +23,7 @@ from core_tf.runs.objective import TuningObjective
 from core_tf.runs.published import PublishedModel
 from core_tf.runs.trained_rows import TrainedRows
 from core_tf.runs.validation import Validation, selection_score
-from core_tf.training.finish.finishing import Finished
+from core_tf.training.finish.draft import Draft
 from core_tf.training.holdout import Holdout, fingerprints
 from core_tf.training.resolve.plan import Plan
 
@@ -38,28 +38,25 @@ def record_start(plan: Plan, holdout: Holdout, encoder: Encoder, inherited: Tuni
     """Writes what the run needs to stand alone. `inherited` is the objective of the run that it starts from."""
     run, labels = plan.run, holdout.labels
     manifest = Manifest(
-        settings=plan.settings.values(),
+        settings=plan.stored_settings,
         sources=plan.sources,
         labels=list(labels.names),
         label_counts=list(labels.counts.values()),
         unjudged_counts=labels.unjudged_counts,
         label_map=dict(labels.label_map),
-        reading=dataclasses.asdict(plan.data.reading),
+        reading=plan.data.reading,
         data=fingerprints(plan, holdout),
         encoder=encoder.describe(),
         packages={"core-tf": core_tf.__version__, **{name: version(name) for name in _PACKAGES}},
         label_words=plan.teacher.manifest.label_words if plan.teacher else {},
-        inherited_aim=dataclasses.asdict(inherited) if inherited else None,
+        inherited_aim=inherited,
         is_few=plan.is_few,
-        holds_out_unseen=True,
-        structure=dataclasses.asdict(labels.structure),
+        structure=labels.structure,
         inherited_labels=dict(labels.inherited),
         dates={"started": date.today().isoformat(), **date_range(plan.data.rows, plan.splitting)},
     )
     if plan.resumes:
-        kept = {
-            name: getattr(run.manifest, name) for name in ("inherited_aim", "label_words", "holds_out_unseen", "dates")
-        }
+        kept = {name: getattr(run.manifest, name) for name in ("inherited_aim", "label_words", "dates")}
         manifest = dataclasses.replace(manifest, **kept)
     run.store_manifest(manifest)
     if not plan.resumes:
@@ -94,7 +91,7 @@ class Selection:
             and selection_score(validation.to_json()) <= selection_score(best.validation.to_json())
         ):
             return
-        objective = published.objective if published else run.inherited_objective
+        objective = published.objective if published else run.manifest.inherited_aim
         model = PublishedModel.validated(self._labels, validation, self._reading, objective)
         if published and published.is_finished:
             model.write(run.candidate, weights)
@@ -102,10 +99,11 @@ class Selection:
             run.publish(model, weights)
 
 
-def publish(plan: Plan, finished: Finished | None) -> Validation:
+def publish(finished: Draft) -> Validation:
     """Puts the finished model in the published one's place, unless that is a loss. Gives the record of what stays."""
-    run = plan.run
-    if finished and not _is_a_loss(finished.model, run):
+    plan, run = finished.plan, finished.plan.run
+    is_new = run.candidate.exists() or finished.model != finished.stored.model
+    if is_new and not _is_a_loss(finished.model, run):
         if finished.out_of_fold and (record := finished.model.validation.out_of_fold):
             finished.out_of_fold.write(run.held_out_file(record.file))
         run.publish(finished.model, finished.weights)

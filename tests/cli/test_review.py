@@ -1,12 +1,24 @@
+import random
+
 import openpyxl
 import pytest
 
+from core_tf.data.labels.label_set import count_labels
 from core_tf.data.reading.reader import read_examples
 from core_tf.runs.folder import RunFolder
-from experiments.labelling.swaps import with_swaps
 from tests.support import TICKETS, cli, write_jsonl
 
 NEW = ["Please refund my last order", "I cannot log in since Monday", "Where is my parcel?", "The app crashes"]
+
+
+def with_swaps(examples, count, seed):
+    """On `count` tagged rows, puts a label that the row lacks, any with the same chance, in place of one of its own."""
+    chance, labels, swapped = random.Random(seed), sorted(count_labels(examples)), list(examples)
+    for row in chance.sample([row for row, each in enumerate(examples) if 0 < len(each.labels) < len(labels)], count):
+        own = list(examples[row].labels)
+        own[chance.randrange(len(own))] = chance.choice([label for label in labels if label not in own])
+        swapped[row] = examples[row]._replace(labels=tuple(own))
+    return swapped
 
 
 def review(run_dir, data, *flags):

@@ -66,6 +66,19 @@ def test_labels_keep_their_shares_and_each_is_trained(seed):
         assert abs(count_labels(part)["rare"] - count_labels(examples)["rare"] / 10) <= 2
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_test_rows_have_as_many_unseen_labels_as_new_rows_do(seed):
+    random = np.random.default_rng(seed)
+    rows = [Example(row, f"Text {row}", tuple({f"w{n}x" for n in random.zipf(1.3, 2)})) for row in range(8000)]
+    train, val, test = sides(rows[:4000], seed)
+    known = count_labels(train)
+
+    def unseen_share(part):
+        return np.mean([label not in known for row in part for label in row.labels])
+
+    assert unseen_share(val) == 0 < 0.08 < unseen_share(test) == pytest.approx(unseen_share(rows[4000:]), abs=0.02)
+
+
 def test_the_seed_alone_decides():
     assert sides(sample(0), 1) == sides(sample(0), 1) != sides(sample(0), 2)
 

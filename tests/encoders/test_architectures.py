@@ -13,7 +13,7 @@ from core_tf.encoders.loading import load_pretrained
 from core_tf.models.options import ModelOptions
 from core_tf.nn import ops
 from core_tf.runs import tensors
-from experiments.encoders import awkward
+from tests.encoders import awkward
 from tests.encoders.toys import IDS, POSITIONS, STATES, TOKENS
 from tests.support import TICKETS, cli, network, score_matrix, write_texts
 

@@ -13,7 +13,7 @@ from core_tf.encoders.tokenizers.kinds import WordRules, count_words, load_token
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.tokenizers.vocabulary import Vocabulary
 from core_tf.errors import UserError
-from experiments.encoders import awkward
+from tests.encoders import awkward
 from tests.encoders.toys import BYTE_PIECES
 from tests.support import ROOT
 

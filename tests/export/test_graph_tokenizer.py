@@ -16,7 +16,7 @@ from core_tf.encoders.sources.hugging_face_tokenizer import read_tokenizer
 from core_tf.encoders.tokenizers.kinds import WordRules, wordpiece
 from core_tf.encoders.tokenizers.vocabulary import Vocabulary
 from core_tf.export.graph_tokenizer import GraphTokenizer
-from experiments.encoders import awkward
+from tests.encoders import awkward
 from tests.encoders.toys import write_toy
 from tests.support import ROOT, TEXTS
 

@@ -12,8 +12,6 @@ from core_tf.models.shortlist_blend import ShortlistBlend
 from core_tf.models.sparse_svms import fit_sparse_svms
 from core_tf.models.terms import Terms
 from core_tf.training.finish.shortlist import fit_sources, names_to_match
-from experiments.many_labels.reranker import Reranker
-from tests.support import network
 
 TOKENS = ("[PAD]", "[UNK]", "-", "cast", "iron", "▁Eggs", "##egg", "c", "#", "寿", "司", "Über", "uber", "pan")
 TERMS = Terms.of(Vocabulary(TOKENS), len(TOKENS), 1000)
@@ -76,17 +74,3 @@ def test_the_loss_moves_no_unjudged_label_and_true_labels_do_not_compete():
         losses = softmax_loss(targets, logits, 1.0)
     np.testing.assert_allclose(losses, [np.logaddexp(0, -1) + np.logaddexp(0, 1), 0], atol=1e-6)
     assert np.sign(tape.gradient(losses, logits)).tolist() == [[-1, -1, 1, 0], [0, 0, 0, 0]]
-
-
-def test_the_order_of_cores_candidates_cannot_matter_and_their_company_does(toy_bert):
-    labels = ["refund", "login", "late delivery", "fraud", "billing"]
-    reranker = Reranker(network(labels, encoder=str(toy_bert), model="bert_shortlist"), label_tokens=True)
-    reranker.weights["g_factor"].assign(1.0)
-    reranker.weights["readout"].assign(np.random.default_rng(0).normal(size=128))
-
-    def logits(*candidates, padding=0):
-        text = tf.constant([[2000, 2010, 2020, *[0] * padding]])
-        return reranker(text, tf.constant([3]), tf.constant([candidates]), False).numpy()[0]
-
-    np.testing.assert_allclose(logits(0, 1, 2, 3)[[2, 0, 3, 1]], logits(2, 0, 3, 1, padding=4), atol=1e-4)
-    assert abs(logits(0, 1, 2, 3)[0] - logits(0, 1, 2, 4)[0]) > 1e-3

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from core_tf.data.examples import Example
+from core_tf.data.labels.structure import Structure
 from core_tf.evaluation.decision import Decision, Prediction
 from core_tf.inference.held_out import Scored
 from core_tf.reporting.summary import summarise
@@ -68,7 +69,7 @@ def test_labels_that_the_model_lacks_are_counted_and_only_a_few_are_named():
     scores, decision = np.tile([0.9, 0.1], (50, 1)), Decision.shared(0.5, 2)
     scored = Scored(examples, model_of("ab"), Prediction(scores, decision(scores)), "", {})
     manifest = SimpleNamespace(
-        structure={}, labels="ab", label_counts=[40, 3], unjudged_counts={}, data={"train": {"rows": 40}}
+        structure=Structure(), labels="ab", label_counts=[40, 3], unjudged_counts={}, data={"train": {"rows": 40}}
     )
     summary = summarise(scored, decision, manifest)
     assert (summary["micro_f1"], summary["micro_f1_all_labels"], summary["recall_at_5"]) == (1, 2 / 3, 0.5)

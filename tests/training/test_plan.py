@@ -117,3 +117,11 @@ def test_a_shortlist_that_started_from_another_resumes_with_its_own_settings():
     assert cli(*train, "--run_dir=first").code == cli(*train, "--run_dir=run", "--init_from=first").code == 0
     settings = plan(*flags, "--init_from=first").json["settings"]
     assert [settings[name]["value"] for name in ("model", "max_length")] == ["bert_shortlist", 96]
+
+
+def test_a_resumed_run_keeps_the_rows_that_it_held_out_unless_a_flag_asks_for_others(monkeypatch):
+    assert cli("train", f"--train={write_rows(Path('rows.jsonl'), range(300))}", "--run_dir=run").code == 0
+    monkeypatch.setattr("core_tf.training.holdout.split_rows", None)  # However a new run would choose them.
+    assert plan(rows=300).json["rows"] == {"train": 240, "val": 30, "test": 30}
+    assert plan("--val_share=0.2", rows=300).refused_with("--val_share was 0.1, now 0.2")
+    assert plan(rows=301).refused_with("training data differs")

@@ -37,10 +37,17 @@ def test_calibration_changes_the_scores_and_no_label_and_may_be_added_later():
     assert "Calibrated" not in cli(*TRAIN, "--run_dir=run", "--calibrate").err and answers("run") == after
 
 
-def test_a_recipe_does_not_calibrate_a_run_that_began_without():
-    Path("own.flags").write_text("--calibrate\n")
-    assert cli(*TRAIN, "--run_dir=run").code == cli(*TRAIN, "--run_dir=run", "--flagfile=own.flags").code == 0
-    assert RunFolder(Path("run")).published().calibration is None
+def test_the_rows_that_fitted_a_sure_cut_are_graded_by_cuts_that_they_did_not_fit():
+    arrays.write_rows(Path("few.jsonl"), range(150))
+    assert cli("train", "--train=few.jsonl", "--few_rows=200", "--epochs=3", "--calibrate", "--run_dir=run").code == 0
+    tuned, graded = cli("tune", "--run_dir=run", "--sure_accuracy=0.97").json, cli("evaluate", "--run_dir=run").json
+    assert graded["cross_fitted"] and graded["sure"] == tuned["cross_fitted"]["sure"]
+    assert 0.5 < graded["sure"]["coverage"] != tuned["sure"]["coverage"]
+    # If only all the rows together can make the promise, nothing shows that it holds.
+    arrays.write_rows(Path("fewer.jsonl"), range(26))
+    assert cli("train", "--train=fewer.jsonl", "--few_rows=200", "--epochs=7", "--run_dir=small").code == 0
+    assert cli("tune", "--run_dir=small", "--sure_accuracy=0.9").json["sure"]["coverage"] == 1
+    assert cli("evaluate", "--run_dir=small").json["sure"]["coverage"] == 0
 
 
 def test_tuning_for_more_windows_calibrates_for_them(monkeypatch):

@@ -14,7 +14,7 @@ from core_tf.inference.predictor import Scores
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.settings import TrainingOptions
 from core_tf.training.fit.transfer_set import transfer_set
-from tests.support import TEXTS, TICKETS, cli, score_matrix, write_jsonl, write_texts
+from tests.support import RELEASED, TEXTS, TICKETS, cli, score_matrix, write_jsonl, write_texts
 
 ROWS = read_examples(TICKETS)
 
@@ -109,3 +109,14 @@ def test_the_fast_one_starts_from_the_teachers_first_layers(run_dir, tmp_path):
     own, taught = (RunFolder(path).open_model().weights for path in (tmp_path / "saved", run_dir))
     assert any("layer_0" in name for name in own) and not any("layer_1" in name for name in own)
     assert all(np.allclose(own[name], taught[name]) for name in own if not name.startswith("head/"))
+
+
+@pytest.mark.slow
+def test_the_student_of_a_few_row_teacher_takes_its_threshold_from_before_the_calibration(tmp_path):
+    released = RELEASED.with_name("version_3")
+    teacher = RunFolder(shutil.copytree(released / "few_rows", tmp_path / "teacher"))
+    flags = "--recipe=fastest", f"--teacher={teacher.path}", "--made_up_texts=50", "--max_steps=1"
+    threshold = cli("train", *flags, f"--run_dir={tmp_path / 'run'}").json["best"]["threshold"]
+    taught = teacher.published()
+    assert taught.calibration(np.array(threshold)) == pytest.approx(taught.validation.threshold, abs=1e-5)
+    assert abs(threshold - taught.validation.threshold) > 0.02

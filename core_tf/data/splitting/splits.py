@@ -125,13 +125,20 @@ def _stratified(
     sides: list[list[Group]] = [list(training), [], []]
     sizes: Counter[int] = Counter()
     trained = {label for group in training for row in group for label in examples[row].labels}
+    groups_with = Counter(
+        label for group in groups for label in {name for row in group for name in examples[row].labels}
+    )
     dealt = 0
     for stratum in sorted(strata, reverse=True):
         for group in strata[stratum]:
             dealt += len(group)
             labels = {label for row in group for label in examples[row].labels}
             side = max(range(3), key=lambda side: shares[side] * dealt - sizes[side])
-            side = side if labels <= trained else _TRAIN  # Every label is learnt from at least one row.
+            # A label trains before it is held out. But new texts bring new labels, so the test gets its share of those
+            # that stand in one group alone.
+            if new := labels - trained:
+                is_test_due = shares[_TEST] * dealt - sizes[_TEST] >= len(group)
+                side = _TEST if is_test_due and all(groups_with[label] == 1 for label in new) else _TRAIN
             trained |= labels
             sides[side].append(group)
             sizes[side] += len(group)

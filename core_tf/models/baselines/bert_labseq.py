@@ -8,10 +8,10 @@ import tensorflow as tf
 
 from core_tf.models.baselines import crf
 from core_tf.models.baselines.lstm import BiLstm
-from core_tf.models.head import Encoded, Head, Tensors, built
+from core_tf.models.head import Encoded, Tensors, TrainedApart, built
 
 
-class BertLabseq(Head):
+class BertLabseq(TrainedApart):
     """CORE's input; a BiLSTM reads the labels' states, and a CRF tags each label as absent or present.
 
     The labels are Viterbi's, and the scores are the marginals.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from core_tf.models.head import Encoded, Head, Tensors, built, log_odds
+from core_tf.models.head import Encoded, Tensors, TrainedApart, built, log_odds
 from core_tf.nn.dropout import dropout_of_iteration
 
 _NEVER = -1e9
@@ -29,7 +29,7 @@ class Paths(NamedTuple):
 Chooser = Callable[[Paths], tuple[Paths, tf.Tensor]]
 
 
-class LabelDecoder(Head):
+class LabelDecoder(TrainedApart):
     """Trained by the likelihood of the labels in order of frequency, and decoded by beam search."""
 
     label_weights = {"label_vectors": (-2,)}

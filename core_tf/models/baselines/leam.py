@@ -24,10 +24,10 @@ class Leam(LeamBert):
         pooled = tf.matmul(beta[:, None], encoded.states)[:, 0]
         return {"attention": beta, "logits": self.classifier(self.dropout(self.hidden(pooled)))}
 
-    def row_losses(self, encoded: Encoded, targets: tf.Tensor) -> tf.Tensor:
+    def loss(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         """Adds a loss that anchors each label's vector: read as a text, it must classify as that label."""
         anchors = cross_entropy(tf.eye(self.label_count), self.classifier(self.hidden(self.label_vectors)))
-        return super().row_losses(encoded, targets) + tf.reduce_mean(anchors)
+        return super().loss(logits, targets) + tf.reduce_mean(anchors)
 
 
 HEAD = Leam

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,15 +13,22 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler, normalize
 
+from core_tf.data.examples import Example
 from core_tf.data.labels.label_set import LabelSet
 from core_tf.data.labels.targets import UNJUDGED, Targets
 from core_tf.data.labels.texts import label_words, spelled_out
+from core_tf.data.splitting.splits import text_keys
+from core_tf.evaluation.decision import Prediction
+from core_tf.inference.held_out import Scored, predict_all
+from core_tf.inference.predictor import Predictor
 from core_tf.models import SOURCES
 from core_tf.models.sparse_svms import fit_sparse_svms
 from core_tf.models.terms import Terms
 
 Weights = dict[str, np.ndarray]
 LEAST_TRUE_PAIRS = 100  # In the validation rows. Fewer cannot tell how to weigh the sources.
+COMBINER_INPUTS = ("candidates", "features", "is_new")  # Among the outputs of `ShortlistBlend.rerank`.
+_CROSS_FIT_PARTS = 3
 _ROWS_AT_ONCE = 500
 _WHOLE_NAME = 0.999
 _PRIOR_MATCHES = 3  # A name's own matches outweigh those of all names from this many on.
@@ -92,6 +100,34 @@ def fit_combiner(outputs: Mapping[str, np.ndarray], targets: Targets, seed: int)
     best = np.argsort(np.where(outputs["is_new"], -logits, np.inf), axis=1)[:, : logits.shape[1] // len(SOURCES)]
     ranked = {"logits": logits.astype(np.float32), "shortlist": outputs["candidates"]}
     return _named(weights), {name: np.take_along_axis(values, best, axis=1) for name, values in ranked.items()}
+
+
+def answers_without_own_rows(
+    predictor: Predictor[Any, Any], scored: Scored, fitting_rows: Sequence[Example], seed: int
+) -> Prediction:
+    """Gives the answers of `scored`, but each for a row that fitted the combiner is by one fitted without that row."""
+    scorer, keys, fitting_keys = predictor.scorer, text_keys(scored.examples), text_keys(fitting_rows)
+    if not (has_fitted := np.isin(keys, fitting_keys)).any():
+        return scored.prediction
+    ids = scorer.tokenizer.encode([row.text for row in fitting_rows], keep=scorer.text_windows.size)[0]
+    outputs, targets = scorer.stacked(COMBINER_INPUTS, ids), Targets.of(fitting_rows, predictor.labels)
+    variables, answers = scorer.network.blend.weights, Prediction.stack([scored.prediction])  # A copy.
+    original: Weights = {}
+    try:
+        for part in np.unique(keys[has_fitted] % _CROSS_FIT_PARTS):
+            others = np.flatnonzero(fitting_keys % _CROSS_FIT_PARTS != part)
+            combiner, _ = fit_combiner({name: each[others] for name, each in outputs.items()}, targets[others], seed)
+            for name, value in combiner.items():
+                original.setdefault(name, variables[name].numpy())
+                variables[name].assign(value)
+            rows = np.flatnonzero(has_fitted & (keys % _CROSS_FIT_PARTS == part))
+            for whole, own in zip(answers, predict_all(predictor, [scored.examples[row] for row in rows])):
+                if whole is not None:
+                    whole[rows] = own
+    finally:
+        for name, value in original.items():
+            variables[name].assign(value)
+    return answers
 
 
 def _count_matches(features: sparse.csr_matrix, names: sparse.csr_matrix, targets: Targets) -> np.ndarray:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import dataclasses
 import logging
 from collections.abc import Sequence
-from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from core_tf.data.examples import Example
 from core_tf.data.reading.reader import read_examples
@@ -20,13 +20,14 @@ from core_tf.evaluation.metrics import ENOUGH_ROWS, decision_metrics
 from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.promises import share_interval
 from core_tf.evaluation.sureness import CONFIDENCE, fit_sure_rule
-from core_tf.inference.held_out import Scored, cross_fitted, fit_rule, predict_all, score_rows
+from core_tf.inference.held_out import Scored, cross_fitted_for, fit_rule, predict_all, score_rows
 from core_tf.inference.predictor import Predictor, Scores
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.objective import TuningObjective, TuningRows
 from core_tf.runs.published import PublishedModel
 from core_tf.runs.row_uses import RowUses
+from core_tf.training.finish.draft import Draft
 
 log = logging.getLogger(__name__)
 _LEAST_ROWS = 10  # For a rule that nobody asked to fit on so few.
@@ -39,6 +40,7 @@ def tune(predictor: RunPredictor, scored: Scored, options: ThresholdOptions, row
     `predictor` was made.
     """
     run, before, examples = predictor.run, predictor.model, scored.examples
+    scored = _unflattered(run, predictor, scored, options)
     is_fair = np.ones(len(examples), bool) if scored.is_out_of_fold else ~predictor.row_uses.trained.among(examples)
     objective = TuningObjective(options, predictor.windows, rows)
     model = _fit(run, scored, objective, is_fair, examples if rows else ())
@@ -53,22 +55,17 @@ def tune(predictor: RunPredictor, scored: Scored, options: ThresholdOptions, row
         "fitted_on": _comparison(scored, after, "Of the rows to fit on"),
     }
     if options.sure_accuracy and (sure := model.decision.sure):
-        whole, promise = after.whole_rows(is_fair), {"target": options.sure_accuracy, "confidence": CONFIDENCE}
         result["sure"] = {
-            **promise,
-            **whole.figures(sure),
-            "targets": whole.coverage(sure).table(options.sure_accuracy),
+            **{"target": options.sure_accuracy, "confidence": CONFIDENCE},
+            **after.whole_rows(is_fair).figures(),
+            "targets": after.whole_rows(is_fair).coverage(sure).table(options.sure_accuracy),
         }
     if scored.is_out_of_fold:
         result["fitted_on"]["source"] = scored.source
-        predicted = cross_fitted(examples, after.pairs, partial(fit_rule, options=options))
-        result["cross_fitted"] = _comparison(scored, after.answered(predicted=predicted), "")
+        result["cross_fitted"] = _comparison(scored, cross_fitted_for(after, options), "", with_sure=True)
     if test_rows := run.held_out("test"):
         test = score_rows(predictor, test_rows, "the test rows")
-        test_after = _answered_by(model, test)
-        result["held_out_test"] = _comparison(test, test_after, "Of the test rows")
-        if model.decision.sure:
-            result["held_out_test"]["sure"] = test_after.whole_rows().figures(model.decision.sure)
+        result["held_out_test"] = _comparison(test, _answered_by(model, test), "Of the test rows", with_sure=True)
         if count := int(predictor.row_uses.are_test_rows(examples).sum()):
             log.warning("These rows include %d of the run's test rows, which thus no longer give a fair figure.", count)
             result["held_out_test"]["fitted_rows"] = count
@@ -76,32 +73,51 @@ def tune(predictor: RunPredictor, scored: Scored, options: ThresholdOptions, row
     return result
 
 
-def retune(
-    run: RunFolder,
-    predictor: Predictor[PublishedModel, Any],
-    out_of_fold: tuple[Sequence[Example], np.ndarray] | None,
-) -> PublishedModel:
-    """Fits the rule for the model's objective to new weights, on rows that may fit it.
+def tune_again(draft: Draft) -> None:
+    """The finishing step that fits the rule and the promise of the run's objective to new scores."""
+    if not (objective := draft.model.objective) or draft.model.is_tuned:
+        return
+    try:
+        draft.model = _retuned(draft, objective)
+    except UserError as error:
+        outcome = "" if draft.plan.run.open_model().model.is_tuned else " They keep the rule of their validation."
+        log.warning("The new weights cannot be tuned for %s. %s%s", objective.describe(), error, outcome)
 
-    Those are the user's own, if enough of them are neither training nor test rows. Otherwise they are the validation
-    rows, or the rows and scores of `out_of_fold`.
-    """
-    model, objective = predictor.model, predictor.model.objective
-    assert objective
+
+def _retuned(draft: Draft, objective: TuningObjective) -> PublishedModel:
+    """Fits on the user's own rows, if enough of them are neither training nor test rows, and else on the draft's."""
+    run, model = draft.plan.run, draft.model
+    if draft.blend:
+        draft.scorer.add_blend(draft.blend)
+    predictor = Predictor(model, lambda: draft.scorer, windows=objective.windows)
     users_rows, source = _usable_tuning_rows(run, model, objective)
-    examples, source = (users_rows, source) if users_rows else (run.held_out("val"), "the validation rows")
-    if examples:
+    examples, source = (users_rows, source) if users_rows else (draft.rows, "the validation rows")
+    if users_rows or (examples and not draft.out_of_fold):
         prediction, is_fair = predict_all(predictor, examples), ~run.trained_rows().among(examples)
-    elif out_of_fold and objective.windows == 1:
-        examples, prediction = out_of_fold[0], predictor.answer(Scores(out_of_fold[1]))
-        source, is_fair = f"the out-of-fold scores of {len(examples)} rows", np.ones(len(examples), bool)
+    elif examples and objective.windows == 1:
+        prediction, is_fair = predictor.answer(Scores(expit(draft.outputs["logits"]))), np.ones(len(examples), bool)
+        source = f"the out-of-fold scores of {len(examples)} rows"
     else:
         raise UserError("The run has no rows for that. Give some to `core-tf tune --data`.")
     if len(examples) < _LEAST_ROWS and not (users_rows or run.open_model().model.is_tuned):
         raise UserError(f"Only {len(examples)} rows could fit the rule. Give more to `core-tf tune --data`.")
-    model = _fit(run, Scored(examples, model, prediction, source), objective, is_fair, users_rows)
+    scored = _unflattered(run, predictor, Scored(examples, model, prediction, source), objective.options)
+    model = _fit(run, scored, objective, is_fair, users_rows)
     log.info("Tuned again for %s, on %s.", objective.describe(), source)
     return model
+
+
+def _unflattered(
+    run: RunFolder, predictor: Predictor[PublishedModel, Any], scored: Scored, options: ThresholdOptions
+) -> Scored:
+    """Scores the rows that fitted a shortlist's combiner again, by one that did not see them, if they are to vouch."""
+    has_combiner = scored.prediction.shortlist is not None and scored.model.validation.blend
+    if not (has_combiner and (options.sure_accuracy or options.target_precision)):
+        return scored
+    from core_tf.training.finish.shortlist import answers_without_own_rows
+
+    fitting_rows, seed = run.held_out("val"), run.settings.training.seed
+    return dataclasses.replace(scored, prediction=answers_without_own_rows(predictor, scored, fitting_rows, seed))
 
 
 def _fit(
@@ -135,14 +151,19 @@ def _answered_by(model: PublishedModel, scored: Scored, decides: bool = True) ->
     if model.calibration and model.calibration != scored.model.calibration:
         change = model.calibration.after(scored.model.calibration or Calibration())
         scored = scored.answered(scores=change(scored.prediction.scores))
-    return scored.answered(predicted=scored.pairs.predicted_by(model.decision)) if decides else scored
+    if not decides:
+        return scored
+    predicted, sure = scored.pairs.predicted_by(model.decision), model.decision.sure
+    return scored.answered(predicted=predicted, sure=sure and sure(scored.prediction.scores, predicted))
 
 
-def _comparison(old: Scored, new: Scored, title: str) -> dict[str, Any]:
+def _comparison(old: Scored, new: Scored, title: str, with_sure: bool = False) -> dict[str, Any]:
     """Sets the metrics of the new rule's labels beside those of the old rule's."""
     before, after = (decision_metrics(each.pairs, each.given) for each in (old, new))
     interval = share_interval(int((new.given & new.pairs.truth).sum()), int(new.given.sum()))
     comparison = {"rows": len(old.examples), "before": before, "after": after, "precision_interval": list(interval)}
+    if with_sure and new.prediction.sure is not None:
+        comparison["sure"] = new.whole_rows().figures()
     if "trained_rows" in old.caveats:
         log.warning("%s: %s", title, old.caveats["trained_rows_note"])
         comparison["trained_rows"] = old.caveats["trained_rows"]

@@ -10,6 +10,7 @@ import numpy as np
 from core_tf.compute.devices import Compute
 from core_tf.data.labels.texts import label_text_rows
 from core_tf.encoders.student import student_encoder
+from core_tf.evaluation.calibration import Calibration
 from core_tf.inference.scorer import NetworkScorer
 from core_tf.models.network import Network, build_network
 from core_tf.runs.loading import load_network
@@ -36,8 +37,9 @@ def distil(plan: Plan, holdout: Holdout, compute: Compute) -> float:
     val: Tokenized | Validation
     if isinstance(holdout, HeldOut):
         val, schedule = tokenize(holdout.val, network, "validation"), Schedule(list(map(len, train.ids)), options)
-    else:  # The student's scores are on the scale of the teacher's before their calibration, as this rule is.
-        val = Validation(threshold=taught.validation.threshold, min_labels=taught.validation.min_labels)
+    else:  # The student learns the teacher's scores from before their calibration, which moved the threshold.
+        threshold = (taught.calibration or Calibration()).undone(taught.validation.threshold)
+        val = Validation(threshold=threshold, min_labels=taught.validation.min_labels)
         schedule = schedule_without_validation(train, options)
     selection = Selection(plan.run, holdout.labels, plan.data.reading)
     return Loop(Trainer(network, options, compute, schedule), train, schedule, val, selection).run()
@@ -57,7 +59,7 @@ def _start(plan: Plan, holdout: Holdout, compute: Compute) -> tuple[Network, Tok
     places = {label: place for place, label in enumerate(student.labels)}
     columns = np.array([places[label] for label in teacher.labels])
 
-    rows = [*holdout.train, *label_text_rows(run.label_words), *plan.data.untagged]
+    rows = [*holdout.train, *label_text_rows(run.manifest.label_words), *plan.data.untagged]
     both_read = min(teacher.sequence.max_text_tokens, student.encoded_tokens)
     ids = [own[:both_read] for own in tokenize(rows, student, "training").ids]
     train = transfer_set(ids, NetworkScorer(teacher, scoring), columns, options)

@@ -48,7 +48,7 @@ def fit(plan: Plan, holdout: Holdout, compute: Compute) -> float:
     if has_ended_without_checkpoint(plan, holdout):
         log.info("Training already finished.")
         if compute.is_chief:
-            run.store_manifest(dataclasses.replace(run.manifest, settings=plan.settings.values(), sources=plan.sources))
+            run.store_manifest(dataclasses.replace(run.manifest, settings=plan.stored_settings, sources=plan.sources))
         return 0.0
     if plan.resumes and not (run.has_checkpoint or plan.kind.is_solved):
         log.warning(
@@ -166,7 +166,7 @@ class _Fitting:
         """Starts the labels of the model itself, and gives its rows. A resumed run takes the words that it noted."""
         run = self._run
         if self._has_checkpoint:
-            return self._rows(run.label_words)
+            return self._rows(run.manifest.label_words)
         words = self._start_labels()
         if self._start:
             log.info("%d of the %d labels start from their words.", len(words), len(self._words))
@@ -174,8 +174,7 @@ class _Fitting:
                 log.info("The words of %s do not resemble their rows, so they are ignored.", listed(unreliable))
         words = self._to_train_on(words)
         if self._compute.is_chief:
-            noted = {label: list(own) for label, own in words.items()}
-            run.store_manifest(dataclasses.replace(run.manifest, label_words=noted))
+            run.store_manifest(dataclasses.replace(run.manifest, label_words=words))
         return self._rows(words)
 
     def _start_fold(self, left_out: Sequence[int]) -> Tokenized:

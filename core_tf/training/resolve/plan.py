@@ -8,7 +8,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from core_tf import limits
 from core_tf.data.labels.inheritance import with_absent_unjudged
@@ -17,27 +17,24 @@ from core_tf.data.labels.texts import LabelText
 from core_tf.data.splitting.options import PrepareOptions
 from core_tf.data.splitting.prepare import Dataset
 from core_tf.errors import UserError
-from core_tf.flags import FEW_ROWS_PREFIX, MANY_LABELS_PREFIX, USER
+from core_tf.flags import FEW_ROWS, MANY_LABELS, REPLACES, USER, Flags, Layer, layers_of
 from core_tf.models import MODELS, SHORTLIST_MODEL, Kind, families
 from core_tf.models.options import ModelOptions
-from core_tf.options import Options, spelled
+from core_tf.options import spelled
 from core_tf.runs.folder import RunFolder
-from core_tf.runs.settings import FewRowsOptions, ManyLabelsOptions, Settings, TrainingOptions
+from core_tf.runs.migrate import RESUMED
+from core_tf.runs.settings import CaseOptions, Settings, TrainingOptions
 from core_tf.runs.trained_rows import TrainedRows
 
 log = logging.getLogger(__name__)
-FEW_ROWS, MANY_LABELS, STORED_RUN = "few rows", "many labels", "the run being resumed"
+_CASE_DEFAULTS = (
+    Layer("default", {"label_words": True}, MANY_LABELS),
+    Layer("default", {"max_epochs": 16, "batch_size": 16, "freeze_word_table": True, "label_words": True}, FEW_ROWS),
+)
 _STARTED_FROM_WORDS = ("bert_peak", "core_peak", SHORTLIST_MODEL)
+_CHOOSE_HELD_OUT = ("val_share", "test_share", "date_column", "date_format", "group_column")
 _STUDENT_MODELS = ("bert_peak", "bert_mean", SHORTLIST_MODEL)
 _MOST_HELD_OUT_FOR_A_SHORTLIST = 3000  # Most of its labels have few rows, so they miss each one that is held out.
-
-
-class Setting(NamedTuple):
-    value: Any
-    source: str
-
-
-Layer = dict[str, Setting]
 
 
 @dataclass(frozen=True)
@@ -72,6 +69,11 @@ class Plan:
         return dataclasses.replace(options, min_steps=0, **own)
 
     @property
+    def stored_settings(self) -> dict[str, Any]:
+        """The settings, and the flags that chose the held-out rows."""
+        return self.settings.values() | {name: getattr(self.splitting, name) for name in _CHOOSE_HELD_OUT}
+
+    @property
     def added_texts(self) -> int:
         """Counts the texts that a student trains on beside the tagged rows."""
         return len(self.data.untagged) + self.settings.training.made_up_texts if self.teacher else 0
@@ -89,54 +91,41 @@ def earlier_labels(flags: Mapping[str, Any], run: RunFolder) -> LabelSet:
 def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
     """Gives each setting its value and its source. `flags` are those that were given, as `flags.parse` has them."""
     run.check_is_ours()
-    resumes, init_from, sources = run.has_progress, flags.get("init_from"), getattr(flags, "sources", {})
-    given = {name: Setting(value, sources.get(name, USER)) for name, value in flags.items()}
+    resumes, init_from, given = run.has_progress, flags.get("init_from"), Flags(layers_of(flags))
     teacher = RunFolder.trained(flags["teacher"]) if flags.get("teacher") else None
     earlier = (run if resumes else RunFolder.trained(init_from)) if init_from else teacher
     model = flags.get("model", (earlier.settings if earlier else Settings()).model.model)
-    kind = MODELS[model]
-    can_be_few = kind.is_pretrained and not kind.decodes and (not resumes or run.manifest.is_few)
-    is_few = len(data.rows) <= (FewRowsOptions.from_values(flags).few_rows if can_be_few else 0) and not teacher
+    can_be_few = MODELS[model].is_pretrained and not MODELS[model].decodes and (not resumes or run.manifest.is_few)
+    is_few = len(data.rows) <= (CaseOptions.from_values(flags).few_rows if can_be_few else 0) and not teacher
 
-    label_count = len(data.labels.counts)
+    label_count, shortlist = len(data.labels.counts), []
     if _needs_shortlist(flags, label_count, is_few, run if resumes else earlier, resumes):
-        model, kind = SHORTLIST_MODEL, MODELS[SHORTLIST_MODEL]
-        given["model"] = Setting(model, f"{given['many_labels'].source}, for {MANY_LABELS}")
-
-    stored = _stored(run, flags) if resumes else {}
-    if resumes and not run.settings.training.calibrate and sources.get("calibrate", USER) != USER:
-        del given["calibrate"]  # A run keeps its scores, though its recipe has since come to calibrate.
-    rows = with_absent_unjudged(data.rows, data.labels.absent, may_mask=not kind.learns_label_sets)
-    few_by_default, few_as_given = _adjusted(given, FewRowsOptions(), FEW_ROWS_PREFIX, FEW_ROWS) if is_few else ({}, {})
-    many_by_default, many_as_given = (
-        _adjusted(given, ManyLabelsOptions(), MANY_LABELS_PREFIX, MANY_LABELS) if kind.shortlists else ({}, {})
-    )
-    layers: list[Layer] = [  # A later layer wins.
-        _layer(families.defaults(model), f"default of --model={model}"),
-        _inherited(earlier, flags, "--teacher" if teacher else "--init_from") if earlier else {},
-        _layer({"label_words": True} if data.labels.descriptions else {}, "--labels"),
-        many_by_default,
-        few_by_default,
-        stored,
-        given,
-        many_as_given,
-        {name: setting for name, setting in few_as_given.items() if name not in stored},
+        model = SHORTLIST_MODEL
+        shortlist = [Layer(given.sources["many_labels"], {"model": model}, MANY_LABELS)]
+    kind = MODELS[model]
+    layers = [
+        Layer(f"default of --model={model}", families.defaults(model)),
+        Layer("--teacher" if teacher else "--init_from", _inherited(earlier, flags) if earlier else {}),
+        Layer("--labels", {"label_words": True} if data.labels.descriptions else {}),
+        *_CASE_DEFAULTS,
+        *given.layers,
+        *shortlist,
+        Layer(RESUMED, _kept(run, given) if resumes else {}),
     ]
-    foreign, names = families.foreign_flags(model), Settings().values().keys()
-    if ignored := [f"--{name}" for name in flags if name in foreign]:
-        log.warning("--model=%s does not use %s: ignored.", model, ", ".join(ignored))
-    chosen = {name: setting for layer in layers for name, setting in layer.items() if name in names - foreign}
+    stacked = Flags(layers, [MANY_LABELS] * kind.shortlists + [FEW_ROWS] * is_few)
+    chosen = _settings_among(stacked, given, model)
     for case, reason in ((MANY_LABELS, f"There are {label_count:,} labels"), (FEW_ROWS, "The rows are few")):
-        if data.rows and (own := {name: value for name, (value, source) in chosen.items() if case in source}):
+        if data.rows and (own := {name: value for name, value in chosen.items() if case in stacked.sources[name]}):
             log.info("%s, so training has %s.", reason, spelled(own))
 
+    rows = with_absent_unjudged(data.rows, data.labels.absent, may_mask=not kind.learns_label_sets)
     seen = earlier.trained_rows() if earlier else None
     cannot_cross_validate = kind.shortlists or bool(os.getenv("TF_CONFIG"))  # The latter means several machines.
     plan = Plan(
         run=run,
         data=dataclasses.replace(data, rows=rows),
-        settings=Settings.from_values({name: setting.value for name, setting in chosen.items()}),
-        sources={name: setting.source for name, setting in chosen.items()},
+        settings=Settings.from_values(chosen),
+        sources={name: stacked.sources[name] for name in chosen},
         splitting=_splitting(flags, len(data.rows), kind),
         resumes=resumes,
         is_few=is_few,
@@ -149,20 +138,15 @@ def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
     return plan
 
 
-def _layer(values: Mapping[str, Any], source: str) -> Layer:
-    return {name: Setting(value, source) for name, value in values.items()}
-
-
-def _adjusted(given: Layer, defaults: Options, prefix: str, case: str) -> tuple[Layer, Layer]:
-    """Gives what flags such as `--few_rows_NAME` put in the place of `--NAME`: by default, and as they were given."""
-    by_default, as_given = {}, {}
-    for flag, default in dataclasses.asdict(defaults).items():
-        name = flag.removeprefix(prefix)
-        if name != flag and flag in given:
-            as_given[name] = Setting(given[flag].value, f"{given[flag].source}, for {case}")
-        elif name != flag and default is not None:
-            by_default[name] = Setting(default, f"default for {case}")
-    return by_default, as_given
+def _settings_among(stacked: Flags, given: Flags, model: str) -> dict[str, Any]:
+    """Picks the settings that the model reads, and says which of the `given` flags it does not."""
+    foreign, names = families.foreign_flags(model), Settings().values().keys()
+    if ignored := [f"--{name}" for name in given if name in foreign]:
+        log.warning("--model=%s does not use %s: ignored.", model, ", ".join(ignored))
+    for source, values, case in given.layers:
+        if case and (early := values.keys() - (names - {"model", "teacher", "init_from"})):
+            raise UserError(f"--{min(early)} is needed before [{case}] can apply. Move it to the top of the {source}.")
+    return {name: value for name, value in stacked.items() if name in names - foreign}
 
 
 def _needs_shortlist(
@@ -196,9 +180,9 @@ def words_to_train_on(words: Mapping[str, LabelText], labels: LabelSet, model: M
     return {label: own for label, own in words.items() if label in wanted}
 
 
-def _inherited(earlier: RunFolder, flags: Mapping[str, Any], flag: str) -> Layer:
-    """Gives the model settings of the run that `flag` names, which are the new run's defaults."""
-    values = dataclasses.asdict(earlier.settings.model)
+def _inherited(earlier: RunFolder, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives the model settings of the teacher, or of the run of `--init_from`, which are the new run's defaults."""
+    values, flag = dataclasses.asdict(earlier.settings.model), "--teacher" if flags.get("teacher") else "--init_from"
     model, manifest = values["model"], earlier.manifest
     if MODELS[model].family != MODELS[flags.get("model", model)].family:
         raise UserError(
@@ -212,24 +196,18 @@ def _inherited(earlier: RunFolder, flags: Mapping[str, Any], flag: str) -> Layer
                 "the encoder. Leave out one of the two flags."
             )
     # A table that was frozen for few rows says nothing about these rows. `label_words` stays, as it shapes the head.
-    if manifest.is_few and FEW_ROWS in manifest.sources.get("freeze_word_table", FEW_ROWS):
+    if manifest.is_few and manifest.sources.get("freeze_word_table", RESUMED).endswith((FEW_ROWS, RESUMED)):
         del values["freeze_word_table"]
-    return _layer(values, flag)
+    return values
 
 
-def _stored(run: RunFolder, flags: Mapping[str, Any]) -> Layer:
-    """Gives the settings that a run keeps from its beginning, whatever a new run would get today."""
-    settings, sources = run.settings, run.manifest.sources
-    kept = _layer({"cautious": settings.training.cautious}, STORED_RUN)  # Its validations must stay comparable.
-    if flags.get("init_from"):  # The earlier run may be gone.
-        values = dataclasses.asdict(settings.model)
-        kept.update({name: Setting(value, sources.get(name, STORED_RUN)) for name, value in values.items()})
-    # Before format version 3, a recipe's `--min_steps` outweighed the user's `--epochs`.
-    if sources.get("min_steps", STORED_RUN) == STORED_RUN and flags.get("epochs") == settings.training.epochs:
-        kept.update(
-            _layer({"min_steps": settings.training.min_steps} if settings.training.min_steps else {}, STORED_RUN)
-        )
-    return kept
+def _kept(run: RunFolder, given: Flags) -> dict[str, Any]:
+    """Gives the settings that a resumed run keeps though its recipe has changed, unless the user changes them."""
+    before = run.settings.values()
+    own = [name for name in given.keys() & before.keys() if given.sources[name] == USER]
+    replaced = [other for name in own if given[name] != before[name] for other in REPLACES.get(name, ())]
+    kept = {name for name, source in run.manifest.sources.items() if source == RESUMED and name in before}
+    return {name: before[name] for name in kept.difference(own, replaced)}
 
 
 def _check_is_trainable(plan: Plan, label_count: int) -> None:

@@ -27,7 +27,8 @@ def check_resumable(plan: Plan, holdout: Holdout) -> None:
     if not plan.resumes:
         return
     run, labels = plan.run, holdout.labels
-    before, now = run.settings.values(), plan.settings.values()
+    now = plan.stored_settings
+    before = now | run.manifest.settings | run.settings.values()  # A flag that the run did not note has not changed.
     changed = [name for name in now if now[name] != before[name] and not (name in _MAY_BE_ADDED and now[name])]
     differences = [f"--{name} was {before[name]}, now {now[name]}" for name in changed if name not in _MAY_CHANGE]
     stored, given = run.manifest.data, fingerprints(plan, holdout)
@@ -38,8 +39,6 @@ def check_resumable(plan: Plan, holdout: Holdout) -> None:
     ]
     if stored.get("teacher") != given.get("teacher"):
         differences.append("the teacher's weights differ")
-    if labels.unjudged_counts and not run.manifest.unjudged_counts:
-        differences.append("it has no unjudged labels (--blanks=no reads blanks as it did)")
     if set(labels.names) != set(run.labels.names) and stored["train"] == given["train"]:
         differences.append("the labels differ")
     elif any(words != labels.descriptions.get(label, "") for label, words in run.labels.descriptions.items()):
@@ -63,7 +62,7 @@ def has_ended_without_checkpoint(plan: Plan, holdout: Holdout) -> bool:
     run = plan.run
     if not plan.resumes or run.has_checkpoint or plan.kind.is_solved:
         return False
-    rows = len(holdout.train) + len(label_text_rows(run.label_words)) + plan.added_texts
+    rows = len(holdout.train) + len(label_text_rows(run.manifest.label_words)) + plan.added_texts
     return not (holdout.train or plan.teacher) or Schedule([0] * rows, plan.options).is_finished(run.read_history())
 
 

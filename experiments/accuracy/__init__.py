@@ -1,1 +1,0 @@
-"""Compares encoders on five small tasks, to find the most accurate settings."""

@@ -1,1 +1,0 @@
-"""Compares each encoder with Hugging Face's own."""

@@ -1,1 +1,0 @@
-"""The recipe on a few tagged rows, beside SetFit."""

@@ -1,1 +1,0 @@
-"""Measurements with hundreds to tens of thousands of labels. docs/reference/measurements.md has the results."""
