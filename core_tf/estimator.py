@@ -13,6 +13,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from core_tf import flags, limits
+from core_tf.answers.decision import Prediction
+from core_tf.answers.options import ThresholdOptions
+from core_tf.answers.restriction import Names
 from core_tf.compute.options import ComputeOptions
 from core_tf.data.examples import Example
 from core_tf.data.reading import in_memory
@@ -20,12 +23,9 @@ from core_tf.data.reading.options import ReadOptions, Schema
 from core_tf.data.splitting.options import PrepareOptions
 from core_tf.data.splitting.prepare import prepare
 from core_tf.errors import UserError
-from core_tf.evaluation.decision import Prediction
 from core_tf.evaluation.metrics import micro_f1
-from core_tf.evaluation.options import ThresholdOptions
 from core_tf.files import read_json, write_json, written_whole
 from core_tf.inference.held_out import Scored, drift_of_run, score_own_rows, score_rows
-from core_tf.inference.restriction import Names
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.models import families
 from core_tf.options import Options, option
@@ -38,7 +38,7 @@ from core_tf.runs.settings import SHARED_OPTIONS
 from core_tf.training.finish import tuning
 from core_tf.training.pipeline import train
 from core_tf.training.resolve.plan import earlier_labels
-from core_tf.training.resolve.teacher import Teacher
+from core_tf.training.students.teacher import Teacher
 
 
 @dataclass(frozen=True)

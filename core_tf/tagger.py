@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from core_tf.answers.decision import Prediction
+from core_tf.answers.restriction import Names
 from core_tf.data.examples import Example
 from core_tf.data.reading import in_memory
 from core_tf.errors import UserError
-from core_tf.evaluation.decision import Prediction
-from core_tf.inference.restriction import Names
-from core_tf.runtime.format import FILES, MANIFEST_FILE, read_files
-from core_tf.runtime.predictor import OnnxPredictor
+from core_tf.serving.format import FILES, MANIFEST_FILE, read_files
+from core_tf.serving.predictor import OnnxPredictor
 
 
 class Tagger:

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from core_tf.answers.options import ThresholdOptions
+from core_tf.answers.sureness import WholeRows, fit_sure_rule
 from core_tf.cli import common, main
 from core_tf.cli.console import print_json
 from core_tf.data.examples import Example
 from core_tf.data.reading.reader import read_examples
+from core_tf.drift import check_drift
 from core_tf.errors import UserError
-from core_tf.evaluation.options import ThresholdOptions
-from core_tf.evaluation.sureness import WholeRows, fit_sure_rule
-from core_tf.inference.drift import check_drift
 from core_tf.inference.held_out import Scored, drift_reference, fit_rule, score_rows
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.options import REQUIRED, Options, option

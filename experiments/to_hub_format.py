@@ -9,9 +9,9 @@ from pathlib import Path
 
 from core_tf.cli.common import Values
 from core_tf.cli.main import run_script
+from core_tf.encoders.bert.architecture import BertConfig
 from core_tf.errors import UserError
 from core_tf.files import written_whole
-from core_tf.nn.config import BertConfig
 from core_tf.options import REQUIRED, Options, option
 
 

@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
+from core_tf.answers.decision import Decision
 from core_tf.cli.process import configure_process
-from core_tf.evaluation.decision import Decision
 from tests.support import ROOT, SMALL, TICKETS, TINY, cli, publish_rule, write_toy_bert
 
 

@@ -166,9 +166,9 @@ def model_of(labels, structure=None, **changes):
 
 def predictor_of(network, windows=1, compute=None):
     """A `Predictor` of a network that no run holds, at a threshold of 0.5."""
+    from core_tf.answers.predictor import Predictor
     from core_tf.compute.devices import Compute
     from core_tf.compute.options import ComputeOptions
-    from core_tf.inference.predictor import Predictor
     from core_tf.inference.scorer import NetworkScorer
 
     model = model_of(network.labels)
@@ -232,7 +232,7 @@ def random_words(size, labels):
     """A blend with random weights, for a vocabulary of that size."""
     import numpy as np
 
-    from core_tf.models.blend import TfidfBlend
+    from core_tf.models.words.blend import TfidfBlend
 
     shapes = {"idf": size, "kernel": (size, labels), "bias": labels, "network_factor": ()}
     random = np.random.default_rng(0)

@@ -15,8 +15,8 @@ import tensorflow as tf
 
 from core_tf import CoreClassifier, Tagger, UserError
 from core_tf.runs.folder import RunFolder
-from core_tf.runtime.predictor import OnnxPredictor
-from core_tf.runtime.serving import predict_json, rest
+from core_tf.serving.http import predict_json, rest
+from core_tf.serving.predictor import OnnxPredictor
 from core_tf.training.finish import shortlist
 from tests.support import cli, write_jsonl, write_texts
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from core_tf.inference.held_out import Scored
     from core_tf.inference.run_predictor import RunPredictor
     from core_tf.runs.folder import RunFolder
-    from core_tf.runtime.predictor import OnnxPredictor
+    from core_tf.serving.predictor import OnnxPredictor
 
 log = logging.getLogger(__name__)
 Values = Mapping[str, Any]
@@ -107,7 +107,7 @@ def open_run_or_export(values: Values) -> RunPredictor | OnnxPredictor:
         return open_predictor(values)
     if ComputeOptions.from_values(values) not in (ComputeOptions(), ComputeOptions(xla=False)):
         raise UserError("--precision, --xla and --micro_batch_tokens are only for --run_dir. Leave them out.")
-    from core_tf.runtime.predictor import OnnxPredictor
+    from core_tf.serving.predictor import OnnxPredictor
 
     changes = {name: values.get(name) for name in ("threads", "windows", "threshold", "top_k")}
     return OnnxPredictor(values["model_dir"], **changes)

@@ -31,7 +31,7 @@ OPTIONS = (common.ModelFlags, DriftFlags, ReadOptions, ComputeOptions)
 
 
 def run(values: common.Values) -> None:
-    from core_tf.runtime.predictor import OnnxPredictor
+    from core_tf.serving.predictor import OnnxPredictor
 
     predictor = common.open_run_or_export(values)
     _, examples = common.unlabelled_rows(predictor.model.reading, values)

@@ -53,9 +53,9 @@ OPTIONS = (common.ModelFlags, PredictFlags, common.ThresholdFlags, common.Restri
 def run(values: common.Values) -> None:
     from tqdm import tqdm
 
-    from core_tf.inference.streaming import chunks, with_pauses
-    from core_tf.reporting.sheets import check_fits_workbook
-    from core_tf.reporting.writers import Layout, answer_writer
+    from core_tf.data.streaming import chunks, with_pauses
+    from core_tf.writing.predictions import Layout, answer_writer
+    from core_tf.writing.sheets import check_fits_workbook
 
     flags, predictor = PredictFlags.from_values(values), common.open_run_or_export(values)
     path, allowed = (

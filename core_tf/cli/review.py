@@ -49,8 +49,8 @@ OPTIONS = (common.RunFlags, ReviewFlags, common.ThresholdFlags, ReadOptions, Com
 
 def run(values: common.Values) -> None:
     from core_tf.data.labels.label_set import check_unjudged_pairs
-    from core_tf.reporting.review import rows_to_review
-    from core_tf.reporting.review_files import INSTRUCTIONS, refuse_to_overwrite_answers, write_review
+    from core_tf.review.files import INSTRUCTIONS, refuse_to_overwrite_answers, write_review
+    from core_tf.review.suggestions import rows_to_review
 
     flags = ReviewFlags.from_values(values)
     refuse_to_overwrite_answers(flags.output, flags.format)

@@ -27,8 +27,8 @@ OPTIONS = (ServeFlags,)
 
 
 def run(values: common.Values) -> None:
-    from core_tf.runtime.serving import rest, server
-    from core_tf.runtime.serving.live_model import LiveModel
+    from core_tf.serving.http import rest, server
+    from core_tf.serving.http.live_model import LiveModel
 
     flags = ServeFlags.from_values(values)
     limits = rest.Limits(flags.max_texts, flags.max_body_bytes, flags.max_answer_bytes, flags.max_queue)

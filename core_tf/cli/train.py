@@ -79,7 +79,7 @@ def _inputs(values: Values) -> tuple[Dataset, RunFolder]:
     from core_tf.data.splitting.prepare import prepare_files
     from core_tf.runs.folder import RunFolder
     from core_tf.training.resolve.plan import earlier_labels
-    from core_tf.training.resolve.teacher import Teacher
+    from core_tf.training.students.teacher import Teacher
 
     files = TrainFlags.from_values(values)
     reading, preparing = ReadOptions.from_values(values), PrepareOptions.from_values(values)

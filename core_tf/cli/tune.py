@@ -5,12 +5,12 @@ from __future__ import annotations
 import logging
 from typing import Any
 
+from core_tf.answers.options import ThresholdOptions
 from core_tf.cli import common
 from core_tf.cli.console import print_json
 from core_tf.compute.options import ComputeOptions
 from core_tf.data.labels.label_set import listed
 from core_tf.data.reading.options import ReadOptions
-from core_tf.evaluation.options import ThresholdOptions
 
 log = logging.getLogger(__name__)
 OPTIONS = (common.RunFlags, common.LabelledDataFlags, ThresholdOptions, ReadOptions, ComputeOptions)

@@ -13,13 +13,13 @@ import numpy as np
 import tensorflow as tf
 
 from core_tf.encoders import saved, weights
+from core_tf.encoders.architectures import EncoderConfig
 from core_tf.encoders.tokenizers.coverage import Coverage
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.tokenizers.vocabulary import Vocabulary
 from core_tf.errors import UserError
 from core_tf.files import remove, written_whole
 from core_tf.nn.backend import keras
-from core_tf.nn.config import EncoderConfig
 
 INPUT_NAMES = ("input_word_ids", "input_mask", "input_type_ids")
 _SAMPLED_ROWS = 2000

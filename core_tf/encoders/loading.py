@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from core_tf.encoders import convolution, saved
-from core_tf.encoders.architectures import architecture_of
+from core_tf.encoders import saved
+from core_tf.encoders.architectures import EncoderConfig, architecture_of
+from core_tf.encoders.bert.architecture import BertConfig
+from core_tf.encoders.convolution import config as convolution
 from core_tf.encoders.encoder import INPUT_NAMES, Encoder, symbolic_inputs
 from core_tf.encoders.options import EncoderOptions
 from core_tf.encoders.sources import download, hugging_face
@@ -24,7 +26,6 @@ from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.weights import load_weights
 from core_tf.encoders.word_level import build_word_encoder
 from core_tf.errors import UserError
-from core_tf.nn.config import BertConfig, ConvolutionConfig, EncoderConfig
 
 log = logging.getLogger(__name__)
 Scope = Callable[[], AbstractContextManager[Any]]
@@ -50,7 +51,11 @@ def load_saved_encoder(folder: Path, description: dict[str, Any], options: Encod
     if description["hub_graph"]:
         return _load_hub(str(folder / saved.HUB_FOLDER))
     model_type = description["model_type"]
-    config_type = ConvolutionConfig if model_type == convolution.MODEL_TYPE else architecture_of(model_type).config_type
+    config_type = (
+        convolution.ConvolutionConfig
+        if model_type == convolution.MODEL_TYPE
+        else architecture_of(model_type).config_type
+    )
     config = config_type(**description["config"])
     tokenizer = load_tokenizer(folder, description["tokenizer"])
     if isinstance(config, BertConfig) and not config.num_layers:
@@ -73,10 +78,7 @@ def build_encoder(
     rates = {"hidden_dropout": options.encoder_dropout, "attention_dropout": options.attention_dropout}
     changes: dict[str, Any] = {name: rate for name, rate in rates.items() if rate is not None and hasattr(config, name)}
     config = dataclasses.replace(config, **changes)
-    if isinstance(config, ConvolutionConfig):
-        layer = convolution.ConvolutionEncoder(config, options.freeze_word_table)
-    else:
-        layer = architecture_of(model_type).build_layer(config, options.freeze_word_table)
+    layer = config.of_family("layer").LAYER(config, options.freeze_word_table)
     layer(symbolic_inputs())
     return Encoder(layer, tokenizer, config, model_type=model_type)
 

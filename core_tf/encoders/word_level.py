@@ -11,13 +11,13 @@ import tensorflow as tf
 
 from core_tf import limits
 from core_tf.data.reading.word_vectors import read_word_vectors
+from core_tf.encoders.bert.architecture import BertConfig
 from core_tf.encoders.encoder import Encoder, symbolic_inputs
 from core_tf.encoders.options import EncoderOptions
 from core_tf.encoders.tokenizers.kinds import WordRules, count_words, wordpiece
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.tokenizers.vocabulary import Vocabulary
 from core_tf.nn.backend import keras
-from core_tf.nn.config import BertConfig
 
 log = logging.getLogger(__name__)
 _SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]")
@@ -67,7 +67,9 @@ def new_word_encoder(
         )
     else:
         log.warning("The word vectors start at random. --word_vectors takes a GloVe or word2vec text file.")
-    config = BertConfig(len(tokens), width, 0, 0, 0, limits.WORDS_IN_A_SEQUENCE, 1)
+    config = BertConfig(
+        len(tokens), width, 0, limits.WORDS_IN_A_SEQUENCE, num_heads=0, intermediate_size=0, type_vocab_size=1
+    )
     encoder = build_word_encoder(config, wordpiece(vocabulary, _RULES))
     if known:
         table = encoder.layer.table.numpy()

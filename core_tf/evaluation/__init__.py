@@ -1,1 +1,1 @@
-"""Metrics and thresholds, on NumPy alone."""
+"""Metrics and significance."""

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
 from core_tf.data.labels.targets import UNJUDGED, Targets
-from core_tf.evaluation.constraints import FLAT, Choices, Constraints
-from core_tf.evaluation.decision import Decision
+
+if TYPE_CHECKING:
+    from core_tf.answers.constraints import Choices, Constraints
+    from core_tf.answers.decision import Decision
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +31,15 @@ class Pairs:
     truth: np.ndarray
     judged: np.ndarray  # Where this is False, so is `truth`.
     scored: int  # The number of columns that the model scored.
-    constraints: Constraints = FLAT  # The scores are `consistent` with them already.
+    constraints: Constraints | None = None  # The scores are `consistent` with them already.
 
     @classmethod
     def of(
-        cls, targets: Targets, scores: np.ndarray, shortlist: np.ndarray | None = None, constraints: Constraints = FLAT
+        cls,
+        targets: Targets,
+        scores: np.ndarray,
+        shortlist: np.ndarray | None = None,
+        constraints: Constraints | None = None,
     ) -> Pairs:
         scored = scores.shape[1]
         if shortlist is None:
@@ -74,6 +81,8 @@ class Pairs:
 
     @cached_property
     def choices(self) -> Choices | None:
+        if not self.constraints:
+            return None
         return self.constraints.choices(self.scores[:, : self.scored], self.labels[:, : self.scored])
 
     def given_by(self, rule: Decision) -> np.ndarray:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 import tensorflow as tf
 
-from core_tf.evaluation.calibration import Calibration
-from core_tf.evaluation.constraints import Constraints
-from core_tf.evaluation.decision import Decision, SureRule
-from core_tf.inference.predictor import Model
+from core_tf.answers.calibration import Calibration
+from core_tf.answers.constraints import Constraints
+from core_tf.answers.decision import Decision, SureRule
+from core_tf.answers.predictor import Model
 
 
 def answered(

@@ -6,16 +6,16 @@ import logging
 
 import numpy as np
 
+from core_tf.answers.decision import Prediction
 from core_tf.data.examples import Example
 from core_tf.data.labels.targets import Targets
 from core_tf.errors import UserError
-from core_tf.evaluation.decision import Prediction
 from core_tf.evaluation.metrics import micro_f1
 from core_tf.evaluation.pairs import Pairs
 from core_tf.inference.held_out import even_sample
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.runs.folder import RunFolder
-from core_tf.runtime.predictor import OnnxPredictor
+from core_tf.serving.predictor import OnnxPredictor
 
 log = logging.getLogger(__name__)
 SCORE_TOLERANCE = 1e-4

@@ -11,16 +11,16 @@ from pathlib import Path
 
 import numpy as np
 
+from core_tf.encoders.convolution.config import ConvolutionConfig
 from core_tf.errors import UserError
 from core_tf.export.model_card import write_model_card
 from core_tf.export.onnx_check import SelfCheck
 from core_tf.inference.held_out import drift_reference
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.models import MODELS
-from core_tf.nn.config import ConvolutionConfig
 from core_tf.runs.folder import RunFolder
-from core_tf.runtime.format import GRAPH_FILE, TOKENIZER_FILE, ExportedModel, write_next_version
-from core_tf.runtime.predictor import OnnxPredictor
+from core_tf.serving.format import GRAPH_FILE, TOKENIZER_FILE, ExportedModel, write_next_version
+from core_tf.serving.predictor import OnnxPredictor
 
 log = logging.getLogger(__name__)
 # The others on BERT: bert_onelab takes a pass for each label, and bert_labseq decodes with an LSTM and a CRF.

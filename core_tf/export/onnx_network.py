@@ -13,23 +13,15 @@ import tf2onnx
 from onnx import helper, numpy_helper
 
 from core_tf.encoders.encoder import INPUT_NAMES
-from core_tf.export.onnx_bert import OnnxBert
-from core_tf.export.onnx_builder import OPSET, RUNTIME_DOMAIN, Graph
-from core_tf.export.onnx_convolution import OnnxConvolution
-from core_tf.export.onnx_modern_bert import OnnxModernBert
+from core_tf.encoders.loading import with_fast_blocks
 from core_tf.models.head import Encoded, Tensors
 from core_tf.models.network import Network
-from core_tf.nn.config import BertConfig, ConvolutionConfig, ModernBertConfig
-from core_tf.runtime.format import GRAPH_INPUT, GRAPH_OUTPUT, GRAPH_SHORTLIST
-from core_tf.runtime.predictor import open_session, usable_cores
+from core_tf.nn.onnx_builder import OPSET, RUNTIME_DOMAIN, Graph
+from core_tf.serving.format import GRAPH_INPUT, GRAPH_OUTPUT, GRAPH_SHORTLIST
+from core_tf.serving.predictor import open_session, usable_cores
 
 _IR_VERSION = 8  # That of the opset. The library's default may be too new for the runtime.
 _SWITCHES = "switches"
-_ENCODERS: dict[type, Any] = {
-    BertConfig: OnnxBert,
-    ModernBertConfig: OnnxModernBert,
-    ConvolutionConfig: OnnxConvolution,
-}
 
 
 class OnnxNetwork:
@@ -39,7 +31,7 @@ class OnnxNetwork:
     """
 
     def __init__(self, network: Network) -> None:
-        self._network = network
+        self._network, self._encoder = network, with_fast_blocks(network.encoder)
         self._around_encoder = _convert_all_but_encoder(network)
 
     def model(self, int8: bool, in_float32: Collection[int] = ()) -> onnx.ModelProto:
@@ -70,8 +62,8 @@ class OnnxNetwork:
     def _assembled(self, encoder: Graph, outputs: list[onnx.ValueInfoProto]) -> onnx.ModelProto:
         around = self._around_encoder
         lengths = "lengths" if self._network.sequence.fixed_length else None  # Such a sequence is padded in the graph.
-        own = self._network.encoder
-        results = _ENCODERS[type(own.config)](own, encoder)(INPUT_NAMES[0], INPUT_NAMES[2], lengths)
+        nodes = self._encoder.config.of_family("onnx").NODES(self._encoder, encoder)
+        results = nodes(INPUT_NAMES[0], INPUT_NAMES[2], lengths)
         links = [helper.make_node("Identity", [result], [name]) for result, name in zip(results, ("states", "pooled"))]
         graph = helper.make_graph(
             _in_order([*around.node, *encoder.nodes, *links], [output.name for output in outputs]),

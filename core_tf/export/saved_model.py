@@ -16,7 +16,7 @@ from core_tf.export.model_card import write_model_card
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.models.head import Tensors
 from core_tf.runs.folder import RunFolder
-from core_tf.runtime.format import write_next_version
+from core_tf.serving.format import write_next_version
 
 log = logging.getLogger(__name__)
 # A request is worked through in pieces of these sizes, one at a time, so that its memory is bounded.

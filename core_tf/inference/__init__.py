@@ -1,1 +1,1 @@
-"""From a published model and texts to scores, labels and explanations."""
+"""Runs a run's network in TensorFlow: for answers, for grading and for explanations."""

@@ -14,19 +14,19 @@ import numpy as np
 from scipy.special import expit
 from tqdm import tqdm
 
+from core_tf.answers.decision import Decision, Prediction
+from core_tf.answers.options import ThresholdOptions
+from core_tf.answers.predictor import Predictor, Scores
+from core_tf.answers.sureness import WholeRows, fit_sure_rule
+from core_tf.answers.thresholds import fit_decision
 from core_tf.data.examples import Example
 from core_tf.data.labels.targets import Targets
 from core_tf.data.splitting.splits import text_keys
+from core_tf.data.streaming import chunks
+from core_tf.drift import NO_REFERENCE, Reference, check_drift
 from core_tf.errors import UserError
-from core_tf.evaluation.decision import Decision, Prediction
-from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.pairs import Pairs
-from core_tf.evaluation.sureness import WholeRows, fit_sure_rule
-from core_tf.evaluation.thresholds import fit_decision
-from core_tf.inference.drift import NO_REFERENCE, Reference, check_drift
-from core_tf.inference.predictor import Predictor, Scores
 from core_tf.inference.run_predictor import RunPredictor
-from core_tf.inference.streaming import chunks
 from core_tf.runs.published import PublishedModel
 from core_tf.runs.validation import answered_pairs, fit_training_rule
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from core_tf.answers.predictor import Predictor
 from core_tf.compute.options import ComputeOptions
 from core_tf.inference.explanation import Explanation, explain
-from core_tf.inference.predictor import Predictor
 from core_tf.models import families
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.published import PublishedModel, StoredModel

@@ -9,16 +9,16 @@ import numpy as np
 import tensorflow as tf
 from scipy.special import expit
 
+from core_tf.answers.predictor import Scores
 from core_tf.compute.devices import Compute
 from core_tf.compute.failures import explaining_failures
 from core_tf.inference.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, on_micro_batches
-from core_tf.inference.predictor import Scores
 from core_tf.models.head import Tensors
 from core_tf.models.network import Network
 from core_tf.nn.ops import fused_layer_norm
 
 if TYPE_CHECKING:
-    from core_tf.models.bert_shortlist import ShortlistNetwork
+    from core_tf.models.shortlist.network import ShortlistNetwork
 
 
 class NetworkScorer:

@@ -1,4 +1,4 @@
-"""The classifiers. Each name is a module, here or in `baselines/`, that defines a `HEAD` class.
+"""The classifiers. Each name is a module, in `heads/` or in `baselines/`, that defines a `HEAD` class.
 
 They stand here so that `--help`, `inspect` and the check of the flags know them without importing TensorFlow.
 """
@@ -30,6 +30,7 @@ class Kind(NamedTuple):
     first_stage: FirstStage | None = None
     learns_label_sets: bool = False  # It learns a row's labels together, so it cannot leave out an unjudged one.
     shortlists: bool = False  # It scores only some labels for each text, so it suits any number of them.
+    module: str = ""  # If it has a folder of its own.
 
     @property
     def is_pretrained(self) -> bool:
@@ -60,7 +61,7 @@ _HEADS = {
     "bert_mean": Kind("bert"),
     "bert_peak": Kind("bert"),
     # XLA needs fixed shapes, and a text's terms lead to any number of weights.
-    SHORTLIST_MODEL: Kind("bert", without=("xla",), shortlists=True),
+    SHORTLIST_MODEL: Kind("bert", without=("xla",), shortlists=True, module="shortlist.network"),
 }
 BASELINES = {
     "bert_onelab": Kind("bert", ("negative_share",), label_tokens=True),

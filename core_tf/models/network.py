@@ -14,10 +14,10 @@ from core_tf.encoders.encoder import Encoder
 from core_tf.encoders.weights import named_weights
 from core_tf.errors import UserError
 from core_tf.models import BASELINES, MODELS
-from core_tf.models.blend import TfidfBlend
 from core_tf.models.head import Encoded, Head, Tensors, TrainedApart
 from core_tf.models.options import ModelOptions
 from core_tf.models.sequence import Joined, JointSequence
+from core_tf.models.words.blend import TfidfBlend
 from core_tf.nn.backend import keras
 
 _WORDS_FOR_A_BERT_TOKEN = 8  # In the memory that a micro-batch takes.
@@ -128,5 +128,5 @@ def _prefix_ids(encoder: Encoder, options: ModelOptions) -> list[int]:
 
 
 def _module(options: ModelOptions) -> ModuleType:
-    package = "core_tf.models.baselines" if options.model in BASELINES else "core_tf.models"
-    return importlib.import_module(f"{package}.{options.model}")
+    folder = "baselines" if options.model in BASELINES else "heads"
+    return importlib.import_module(f"core_tf.models.{MODELS[options.model].module or f'{folder}.{options.model}'}")

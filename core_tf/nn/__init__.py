@@ -1,1 +1,1 @@
-"""Blocks, dropout, fused ops and the LSTM. They know nothing of labels or files."""
+"""Dropout, fused ops and ONNX's nodes. They know nothing of labels or files."""

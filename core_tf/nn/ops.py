@@ -18,6 +18,7 @@ import tensorflow as tf
 from tensorflow.python.eager import record
 from tensorflow.python.framework import kernels, op_def_library
 
+MASKED = -1e4  # A hidden key's score. It is finite in float16, and its exponential is zero in float32.
 _ONEDNN_LAYER_NORM = "_MklLayerNorm"
 _QUERIES_AT_ONCE = 256
 _fusing: ContextVar[bool] = ContextVar("fusing", default=False)

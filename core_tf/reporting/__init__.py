@@ -1,1 +1,1 @@
-"""What people read: summaries, pages and tables of predictions."""
+"""Summaries, comparisons and pages."""

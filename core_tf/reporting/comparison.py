@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from core_tf.answers.decision import Prediction
 from core_tf.data.labels.label_set import listed
 from core_tf.data.labels.targets import UNJUDGED, Targets
 from core_tf.errors import UserError
-from core_tf.evaluation.decision import Prediction
 from core_tf.evaluation.metrics import ENOUGH_ROWS, micro_f1, precision_recall_f1
 from core_tf.evaluation.pairs import as_matrix
 from core_tf.evaluation.significance import paired_bootstrap

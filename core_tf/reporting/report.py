@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import precision_recall_curve
 
-from core_tf.evaluation.calibration import reliability
+from core_tf.answers.calibration import reliability
 from core_tf.evaluation.metrics import label_counts, precision_recall_f1
 from core_tf.evaluation.pairs import Pairs
 from core_tf.evaluation.ranking import average_precisions

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from core_tf.answers.calibration import calibration_error
+from core_tf.answers.decision import Decision
 from core_tf.data.labels.label_set import count_labels, listed
 from core_tf.data.labels.structure import Structure
 from core_tf.data.labels.targets import Targets
-from core_tf.evaluation.calibration import calibration_error
-from core_tf.evaluation.decision import Decision
 from core_tf.evaluation.metrics import (
     ENOUGH_ROWS,
     decision_metrics,

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from core_tf.answers.options import ThresholdOptions
 from core_tf.data.examples import Example
 from core_tf.data.reading.options import ReadOptions
-from core_tf.evaluation.options import ThresholdOptions
 from core_tf.options import spelled
 
 

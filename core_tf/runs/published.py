@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from core_tf.answers.calibration import Calibration
+from core_tf.answers.constraints import FLAT, Constraints
+from core_tf.answers.decision import Decision
 from core_tf.data.examples import Example
 from core_tf.data.labels.label_set import LabelSet
 from core_tf.data.reading.options import Schema
 from core_tf.data.splitting.splits import text_keys
-from core_tf.evaluation.calibration import Calibration
-from core_tf.evaluation.constraints import FLAT, Constraints
-from core_tf.evaluation.decision import Decision
 from core_tf.files import as_record
 from core_tf.runs import tensors
 from core_tf.runs.objective import TuningObjective

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from core_tf.answers.constraints import FLAT, Constraints
+from core_tf.answers.decision import Decision
+from core_tf.answers.one_standard_error import one_standard_error_rule
+from core_tf.answers.options import ThresholdOptions
+from core_tf.answers.thresholds import fit_decision
 from core_tf.data.labels.targets import Targets
 from core_tf.errors import UserError
-from core_tf.evaluation.constraints import FLAT, Constraints
-from core_tf.evaluation.decision import Decision
 from core_tf.evaluation.metrics import cross_entropies, micro_f1
-from core_tf.evaluation.one_standard_error import one_standard_error_rule
-from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.pairs import Pairs
-from core_tf.evaluation.thresholds import fit_decision
 from core_tf.runs import tensors
 from core_tf.runs.settings import TrainingOptions
 

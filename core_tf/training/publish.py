@@ -10,10 +10,10 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import core_tf
+from core_tf.answers.constraints import Constraints
 from core_tf.data.labels.label_set import LabelSet
 from core_tf.data.reading.options import Schema
 from core_tf.data.splitting.splits import date_range
-from core_tf.evaluation.constraints import Constraints
 from core_tf.evaluation.metrics import micro_f1
 from core_tf.evaluation.significance import micro_f1_interval
 from core_tf.inference.held_out import score_out_of_fold

@@ -13,7 +13,7 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-from core_tf.runtime.predictor import without_telemetry
+from core_tf.serving.predictor import without_telemetry
 
 
 class BertPeak(torch.nn.Module):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from core_tf.cli.process import configure_process
-from core_tf.runtime.predictor import usable_cores, without_telemetry
+from core_tf.serving.predictor import usable_cores, without_telemetry
 from experiments.bench.commands import answer_commands, read_job, seconds
 
 _LATENCY_CALLS = 100

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from core_tf.encoders.bert.architecture import BertConfig
 from core_tf.encoders.sources import download, hugging_face
 from core_tf.encoders.sources.hugging_face_tokenizer import read_tokenizer
 from core_tf.errors import UserError
 from core_tf.flags import parse
 from core_tf.models.options import ModelOptions
-from core_tf.nn.config import BertConfig
 from core_tf.recipes import RecipeOptions
 from core_tf.runs.settings import TrainingOptions
 from experiments.bench.contender import Batches, Model

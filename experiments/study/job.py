@@ -7,11 +7,11 @@ import time
 
 import numpy as np
 
+from core_tf.answers.options import ThresholdOptions
 from core_tf.cli import common, train
 from core_tf.cli.main import run_script
 from core_tf.errors import Diverged
 from core_tf.evaluation.metrics import decision_metrics
-from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.ranking import ranking_metrics
 from core_tf.files import write_json, written_whole
 from core_tf.inference.held_out import fit_rule, score_own_rows

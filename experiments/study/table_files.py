@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, Union
 
 from core_tf.files import text_output
-from core_tf.reporting.sheets import spreadsheet_text
+from core_tf.writing.sheets import spreadsheet_text
 from experiments.markdown import markdown_table
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}

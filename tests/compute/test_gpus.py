@@ -21,7 +21,7 @@ KERNELS = {
 CUDNN_ERROR = """Graph execution error:
 
 Detected at node conv1d defined at (most recent call last):
-  File "/opt/cuda-env/core_tf/models/core.py", line 60, in call
+  File "/opt/cuda-env/core_tf/models/heads/core.py", line 60, in call
 
 2 root error(s) found.
   (0) UNIMPLEMENTED:  {0}

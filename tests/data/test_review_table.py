@@ -12,8 +12,8 @@ from core_tf.data.reading.options import ReadOptions, Schema
 from core_tf.data.reading.reader import read_examples, read_file, stream_rows, stream_texts
 from core_tf.data.reading.training_files import read_training_files
 from core_tf.errors import UserError
-from core_tf.reporting.review import Suggestion
-from core_tf.reporting.review_files import refuse_to_overwrite_answers, write_review
+from core_tf.review.files import refuse_to_overwrite_answers, write_review
+from core_tf.review.suggestions import Suggestion
 
 TEXT, LABELS, SUGGESTED, ACCEPT, BEFORE = range(1, 6)
 

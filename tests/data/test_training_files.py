@@ -9,8 +9,8 @@ from core_tf.data.reading.training_files import read_training_files
 from core_tf.data.splitting.options import PrepareOptions
 from core_tf.data.splitting.prepare import prepare_files
 from core_tf.data.splitting.splits import split_rows
-from core_tf.reporting.review import Suggestion
-from core_tf.reporting.review_files import write_review
+from core_tf.review.files import write_review
+from core_tf.review.suggestions import Suggestion
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from core_tf.evaluation.calibration import Calibration, calibration_error, fit_calibration
+from core_tf.answers.calibration import Calibration, calibration_error, fit_calibration
 from core_tf.evaluation.pairs import Pairs
 
 

@@ -6,16 +6,16 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from core_tf.answers.calibration import Calibration
+from core_tf.answers.constraints import Constraints
+from core_tf.answers.decision import Decision, SureRule
+from core_tf.answers.options import ThresholdOptions
+from core_tf.answers.predictor import Predictor, Scores
+from core_tf.answers.thresholds import fit_decision
 from core_tf.data.labels.label_set import LabelSet
 from core_tf.data.labels.structure import Structure
 from core_tf.errors import UserError
-from core_tf.evaluation.calibration import Calibration
-from core_tf.evaluation.constraints import Constraints
-from core_tf.evaluation.decision import Decision, SureRule
-from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.pairs import Pairs
-from core_tf.evaluation.thresholds import fit_decision
-from core_tf.inference.predictor import Predictor, Scores
 from tests.support import model_of
 
 LABELS = [f"l{index:02}" for index in range(14)]

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from core_tf.answers.one_standard_error import DEFAULT_THRESHOLD, is_significantly_better, one_standard_error_rule
+from core_tf.answers.options import ThresholdOptions
+from core_tf.answers.thresholds import fit_decision
 from core_tf.evaluation.metrics import micro_f1
-from core_tf.evaluation.one_standard_error import DEFAULT_THRESHOLD, is_significantly_better, one_standard_error_rule
-from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.pairs import Pairs
-from core_tf.evaluation.thresholds import fit_decision
 from core_tf.training.fit.label_start import reliable_names
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from core_tf.answers.options import ThresholdOptions
+from core_tf.answers.promises import share_interval
+from core_tf.answers.sureness import WholeRows, fit_sure_rule
+from core_tf.answers.thresholds import fit_decision
 from core_tf.errors import UserError
-from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.pairs import Pairs
-from core_tf.evaluation.promises import share_interval
-from core_tf.evaluation.sureness import WholeRows, fit_sure_rule
-from core_tf.evaluation.thresholds import fit_decision
 
 
 def pairs_of(rows, seed, spread=7):

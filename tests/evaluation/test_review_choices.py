@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from sklearn.kernel_ridge import KernelRidge
 
-from core_tf.evaluation import row_ranking
-from core_tf.evaluation.decision import Prediction
+from core_tf.answers.decision import Prediction
 from core_tf.evaluation.pairs import Pairs
-from core_tf.evaluation.row_ranking import facility_location, most_informative, text_similarity
+from core_tf.review import row_ranking
+from core_tf.review.row_ranking import facility_location, most_informative, text_similarity
 
 TOPICS = ["退款申请", "无法登录", "包裹延误", "发票错误"]
 

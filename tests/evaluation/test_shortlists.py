@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
+from core_tf.answers.decision import Decision, Prediction
+from core_tf.answers.one_standard_error import one_standard_error_rule
+from core_tf.answers.options import ThresholdOptions
+from core_tf.answers.predictor import Scores
+from core_tf.answers.thresholds import fit_decision
 from core_tf.data.labels.targets import UNJUDGED, Targets
-from core_tf.evaluation.decision import Decision, Prediction
 from core_tf.evaluation.metrics import decision_metrics
-from core_tf.evaluation.one_standard_error import one_standard_error_rule
-from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.pairs import Pairs
 from core_tf.evaluation.ranking import average_precisions, ranking_metrics, top_k_metrics
 from core_tf.evaluation.selection import highest
-from core_tf.evaluation.thresholds import fit_decision
-from core_tf.inference.predictor import Scores
 
 
 def sample(seed, unjudged=0.1):

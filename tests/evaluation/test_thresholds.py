@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit
 
+from core_tf.answers.decision import Decision
+from core_tf.answers.options import ThresholdOptions
+from core_tf.answers.thresholds import fit_decision
 from core_tf.errors import UserError
-from core_tf.evaluation.decision import Decision
 from core_tf.evaluation.metrics import decision_metrics
-from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.pairs import Pairs
-from core_tf.evaluation.thresholds import fit_decision
 
 
 def sample(seed, rows=400):

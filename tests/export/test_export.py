@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from core_tf.evaluation.decision import Decision
+from core_tf.answers.decision import Decision
 from tests.support import TEXTS, cli, publish_rule, score_matrix, write_texts
 
 LONG = "thanks a lot " * 30 + "the parcel was never delivered by the courier " * 5

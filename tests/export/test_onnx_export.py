@@ -14,12 +14,12 @@ import tensorflow as tf
 from core_tf import Tagger
 from core_tf.encoders.sources import hugging_face
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
-from core_tf.export import onnx_builder
 from core_tf.export.onnx_check import SelfCheck
 from core_tf.export.onnx_export import EXPORTABLE
 from core_tf.export.onnx_network import OnnxNetwork
+from core_tf.nn import onnx_builder
 from core_tf.runs.folder import RunFolder
-from core_tf.runtime.predictor import open_session, without_telemetry
+from core_tf.serving.predictor import open_session, without_telemetry
 from tests.encoders.toys import write_toy
 from tests.support import RELEASED, cli, network, random_words, score_matrix
 

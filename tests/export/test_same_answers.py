@@ -9,13 +9,13 @@ import pytest
 import tensorflow as tf
 
 from core_tf import CoreClassifier, Tagger
+from core_tf.answers.calibration import Calibration
+from core_tf.answers.constraints import Constraints
+from core_tf.answers.decision import Decision, SureRule
 from core_tf.data.labels.structure import Structure
 from core_tf.data.reading.reader import read_examples
-from core_tf.evaluation.calibration import Calibration
-from core_tf.evaluation.constraints import Constraints
-from core_tf.evaluation.decision import Decision, SureRule
 from core_tf.runs.folder import RunFolder
-from tests.runtime.test_serve import running
+from tests.serving.test_serve import running
 from tests.support import TEXTS, TICKETS, cli
 
 SAMPLE = [*TEXTS, *(row.text for row in read_examples(TICKETS)[::4])]

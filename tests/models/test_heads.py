@@ -5,12 +5,12 @@ import pytest
 import tensorflow as tf
 from scipy.special import softmax
 
-from core_tf.models.bert import Bert
-from core_tf.models.bert_mean import BertMean
-from core_tf.models.bert_peak import BertPeak
-from core_tf.models.core import Core
-from core_tf.models.core_peak import CorePeak
 from core_tf.models.head import Encoded
+from core_tf.models.heads.bert import Bert
+from core_tf.models.heads.bert_mean import BertMean
+from core_tf.models.heads.bert_peak import BertPeak
+from core_tf.models.heads.core import Core
+from core_tf.models.heads.core_peak import CorePeak
 from core_tf.models.options import ModelOptions
 from core_tf.models.sequence import JointSequence
 

@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 
 from core_tf.data.labels.targets import Targets
 from core_tf.models.baselines.lstm import BiLstm
-from core_tf.models.svm_fitting import word_counts
+from core_tf.models.words.svms import word_counts
 from core_tf.nn.backend import keras
 from core_tf.nn.dropout import seeded_dropout
 from tests.support import network

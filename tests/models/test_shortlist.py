@@ -7,10 +7,10 @@ import tensorflow as tf
 from core_tf.data.labels.label_set import LabelSet
 from core_tf.data.labels.targets import UNJUDGED, Targets
 from core_tf.encoders.tokenizers.vocabulary import Vocabulary
-from core_tf.models.bert_shortlist import softmax_loss
-from core_tf.models.shortlist_blend import ShortlistBlend
-from core_tf.models.sparse_svms import fit_sparse_svms
-from core_tf.models.terms import Terms
+from core_tf.models.shortlist.blend import ShortlistBlend
+from core_tf.models.shortlist.head import softmax_loss
+from core_tf.models.shortlist.svms import fit_sparse_svms
+from core_tf.models.shortlist.terms import Terms
 from core_tf.training.finish.shortlist import fit_sources, names_to_match
 
 TOKENS = ("[PAD]", "[UNK]", "-", "cast", "iron", "▁Eggs", "##egg", "c", "#", "寿", "司", "Über", "uber", "pan")

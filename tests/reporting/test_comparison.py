@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from core_tf.evaluation.decision import Decision
+from core_tf.answers.decision import Decision
 from core_tf.reporting.comparison import moved_labels
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.trained_rows import TrainedRows

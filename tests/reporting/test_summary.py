@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from core_tf.answers.decision import Decision, Prediction
 from core_tf.data.examples import Example
 from core_tf.data.labels.structure import Structure
-from core_tf.evaluation.decision import Decision, Prediction
 from core_tf.inference.held_out import Scored
 from core_tf.reporting.summary import summarise
 from tests.support import model_of

@@ -10,11 +10,11 @@ import openpyxl
 import pytest
 from python_calamine import CalamineWorkbook
 
+from core_tf.answers.decision import Prediction
 from core_tf.data.examples import Example
 from core_tf.errors import UserError
-from core_tf.evaluation.decision import Prediction
-from core_tf.reporting.sheets import check_fits_workbook
-from core_tf.reporting.writers import Layout, answer_writer
+from core_tf.writing.predictions import Layout, answer_writer
+from core_tf.writing.sheets import check_fits_workbook
 
 
 def write(path, header, cells, scores="none"):

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 import numpy as np
 from scipy.special import expit
 
+from core_tf.answers.predictor import Scores
 from core_tf.data.examples import Example
 from core_tf.data.labels.targets import Targets
 from core_tf.encoders.tokenizers.windows import Windows
-from core_tf.inference.predictor import Scores
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.validation import OutOfFold, OutOfFoldRecord, Validation
 from core_tf.training.holdout import CrossValidated, HeldOut

@@ -7,7 +7,7 @@ from core_tf.compute.devices import Compute
 from core_tf.compute.options import ComputeOptions
 from core_tf.inference.explanation import explain
 from core_tf.inference.scorer import NetworkScorer
-from core_tf.models.svm_fitting import word_counts
+from core_tf.models.words.svms import word_counts
 from core_tf.runs.folder import RunFolder
 from core_tf.training.finish import svm_blend as blend
 from tests.support import TEXTS, TICKETS, cli, network, random_words, score_matrix, write_texts

@@ -8,12 +8,12 @@ import pytest
 import tensorflow as tf
 
 from core_tf import CoreClassifier, Tagger
+from core_tf.answers.predictor import Scores
 from core_tf.data.reading.reader import read_examples
 from core_tf.encoders.tokenizers.windows import Windows
-from core_tf.inference.predictor import Scores
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.settings import TrainingOptions
-from core_tf.training.fit.transfer_set import transfer_set
+from core_tf.training.students.transfer_set import transfer_set
 from tests.support import RELEASED, TEXTS, TICKETS, cli, score_matrix, write_jsonl, write_texts
 
 ROWS = read_examples(TICKETS)

@@ -7,13 +7,13 @@ from pathlib import Path
 import tensorflow as tf
 import tensorflow_hub as hub
 
+from core_tf.encoders.bert.architecture import BertConfig
 from core_tf.encoders.encoder import Encoder, symbolic_inputs
 from core_tf.encoders.sources import download
 from core_tf.encoders.tokenizers.kinds import WordRules, wordpiece
 from core_tf.encoders.tokenizers.vocabulary import Vocabulary, read_tokens
 from core_tf.encoders.weights import WORD_TABLE, named_weights
 from core_tf.errors import UserError
-from core_tf.nn.config import BertConfig
 
 
 def load_hub_encoder(handle: str) -> Encoder:

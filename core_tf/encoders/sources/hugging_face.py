@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from core_tf.encoders.architectures import MODEL_TYPES, Architecture, architecture_of
+from core_tf.encoders.architectures import MODEL_TYPES, Architecture, EncoderConfig, architecture_of
 from core_tf.errors import UserError
 from core_tf.files import read_json
-from core_tf.nn.config import EncoderConfig
 
 WEIGHTS_FILE, _INDEX_FILE = "model.safetensors", "model.safetensors.index.json"  # The index lists shards.
 _PROMPTS_FILE = "config_sentence_transformers.json"

@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from core_tf.data.labels.targets import UNJUDGED
-from core_tf.models.bert import Bert
 from core_tf.models.head import Tensors
+from core_tf.models.heads.bert import Bert
 from core_tf.models.network import Network
 
 

@@ -10,9 +10,9 @@ import tensorflow as tf
 from scipy import sparse
 
 from core_tf.data.labels.targets import Targets
-from core_tf.models.blend import tf_idf
+from core_tf.models.baselines.solved_head import SolvedHead
 from core_tf.models.head import Encoded, Tensors
-from core_tf.models.solved_head import SolvedHead
+from core_tf.models.words.blend import tf_idf
 
 
 class BinaryRelevance(SolvedHead):
@@ -42,7 +42,7 @@ class BinaryRelevance(SolvedHead):
         return tf.matmul(features[:, None], tf.gather(self.kernel, ids))[:, 0] + self.bias
 
     def solve(self, texts: Sequence[np.ndarray], targets: Targets, vocabulary_size: int, c: float) -> None:
-        from core_tf.models.svm_fitting import fit_tf_idf  # scikit-learn's import is slow, and scoring does without.
+        from core_tf.models.words.svms import fit_tf_idf  # scikit-learn's import is slow, and scoring does without.
 
         features, tf_idf = fit_tf_idf(texts, vocabulary_size)
         self.idf.assign(tf_idf.idf_.astype(np.float32))
@@ -50,14 +50,14 @@ class BinaryRelevance(SolvedHead):
 
     def fit(self, features: sparse.csr_matrix, targets: Targets, c: float) -> None:
         """Fits the SVMs to TF-IDF `features`, `[texts, vocabulary]`."""
-        from core_tf.models.svm_fitting import fit_svms
+        from core_tf.models.words.svms import fit_svms
 
         kernel, bias = fit_svms(features, targets.matrix, c)
         self.kernel.assign(kernel)
         self.bias.assign(bias)
 
     def calibrate(self, margins: np.ndarray, targets: Targets) -> None:
-        from core_tf.models.svm_fitting import fit_sigmoid
+        from core_tf.models.words.svms import fit_sigmoid
 
         slope, shift = fit_sigmoid(margins[targets.judged], targets.truth[targets.judged])
         self.slope.assign(slope)

@@ -27,7 +27,7 @@ class ClassifierChain(BinaryRelevance):
         return tf.foldl(decide, tf.range(self.label_count), super().margins(encoded))
 
     def fit(self, features: sparse.csr_matrix, targets: Targets, c: float) -> None:
-        from core_tf.models.svm_fitting import fit_svms
+        from core_tf.models.words.svms import fit_svms
 
         kernel, bias = fit_svms(features, targets.matrix, c, chained=True)
         self.kernel.assign(kernel[: features.shape[1]])

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from core_tf.answers.calibration import fit_calibration
 from core_tf.data.labels.targets import Targets
-from core_tf.evaluation.calibration import fit_calibration
 from core_tf.runs.validation import answered_pairs
 from core_tf.training.finish.draft import Draft
 from core_tf.training.finish.tuning import tune_again

@@ -13,17 +13,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler, normalize
 
+from core_tf.answers.decision import Prediction
+from core_tf.answers.predictor import Predictor
 from core_tf.data.examples import Example
 from core_tf.data.labels.label_set import LabelSet
 from core_tf.data.labels.targets import UNJUDGED, Targets
 from core_tf.data.labels.texts import label_words, spelled_out
 from core_tf.data.splitting.splits import text_keys
-from core_tf.evaluation.decision import Prediction
 from core_tf.inference.held_out import Scored, predict_all
-from core_tf.inference.predictor import Predictor
 from core_tf.models import SOURCES
-from core_tf.models.sparse_svms import fit_sparse_svms
-from core_tf.models.terms import Terms
+from core_tf.models.shortlist.svms import fit_sparse_svms
+from core_tf.models.shortlist.terms import Terms
 
 Weights = dict[str, np.ndarray]
 LEAST_TRUE_PAIRS = 100  # In the validation rows. Fewer cannot tell how to weigh the sources.

@@ -11,13 +11,13 @@ from scipy.special import expit
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 
+from core_tf.answers.one_standard_error import is_significantly_better
+from core_tf.answers.options import ThresholdOptions
+from core_tf.answers.thresholds import fit_decision
 from core_tf.data.labels.targets import Targets
 from core_tf.evaluation.metrics import cross_entropies, standard_errors_of
-from core_tf.evaluation.one_standard_error import is_significantly_better
-from core_tf.evaluation.options import ThresholdOptions
 from core_tf.evaluation.pairs import Pairs
-from core_tf.evaluation.thresholds import fit_decision
-from core_tf.models.svm_fitting import fit_svms, fit_tf_idf, word_counts
+from core_tf.models.words.svms import fit_svms, fit_tf_idf, word_counts
 from core_tf.runs.validation import OutOfFold
 
 log = logging.getLogger(__name__)

@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from core_tf.answers.calibration import Calibration, fit_calibration
+from core_tf.answers.options import ThresholdOptions
+from core_tf.answers.predictor import Predictor, Scores
+from core_tf.answers.promises import share_interval
+from core_tf.answers.sureness import CONFIDENCE, fit_sure_rule
 from core_tf.data.examples import Example
 from core_tf.data.reading.reader import read_examples
 from core_tf.errors import UserError
-from core_tf.evaluation.calibration import Calibration, fit_calibration
 from core_tf.evaluation.metrics import ENOUGH_ROWS, decision_metrics
-from core_tf.evaluation.options import ThresholdOptions
-from core_tf.evaluation.promises import share_interval
-from core_tf.evaluation.sureness import CONFIDENCE, fit_sure_rule
 from core_tf.inference.held_out import Scored, cross_fitted_for, fit_rule, predict_all, score_rows
-from core_tf.inference.predictor import Predictor, Scores
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.objective import TuningObjective, TuningRows

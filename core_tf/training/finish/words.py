@@ -10,7 +10,7 @@ from typing import NamedTuple
 from core_tf.data.examples import Example
 from core_tf.data.labels.targets import Targets
 from core_tf.data.labels.texts import as_within_a_text, label_text_rows
-from core_tf.models.terms import Terms
+from core_tf.models.shortlist.terms import Terms
 from core_tf.runs.validation import BlendRecord, Validation
 from core_tf.training.finish.draft import Arrays, Draft
 

@@ -8,20 +8,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from core_tf.answers.one_standard_error import DEFAULT_THRESHOLD
+from core_tf.answers.thresholds import fewest_labels
 from core_tf.compute.devices import Compute
 from core_tf.data.labels.label_set import listed
 from core_tf.data.labels.targets import Targets
 from core_tf.data.labels.texts import LabelText, as_within_a_text, label_text_rows, label_words
 from core_tf.errors import UserError
-from core_tf.evaluation.one_standard_error import DEFAULT_THRESHOLD
-from core_tf.evaluation.thresholds import fewest_labels
 from core_tf.inference.scorer import NetworkScorer
-from core_tf.models.bert_peak import BertPeak
-from core_tf.models.bert_shortlist import BertShortlist
+from core_tf.models.heads.bert_peak import BertPeak
 from core_tf.models.network import Network
+from core_tf.models.shortlist.head import BertShortlist
 from core_tf.runs.validation import OutOfFold, OutOfFoldRecord, Validation
 from core_tf.training.fit.cross_validation import cross_validate, schedule_without_validation
-from core_tf.training.fit.distilling import distil
 from core_tf.training.fit.feed import Tokenized, tokenize
 from core_tf.training.fit.label_start import LabelStart
 from core_tf.training.fit.loop import Loop
@@ -35,6 +34,7 @@ from core_tf.training.publish import Selection, record_start
 from core_tf.training.resolve.plan import Plan, words_to_train_on
 from core_tf.training.resolve.resume import has_ended_without_checkpoint
 from core_tf.training.resolve.schedule import Schedule
+from core_tf.training.students.distilling import distil
 
 log = logging.getLogger(__name__)
 _NEVER = 10.0  # The logit that a label without words would need.

@@ -12,9 +12,9 @@ from scipy.stats import rankdata
 from core_tf.compute.devices import Compute
 from core_tf.data.labels.texts import LabelText, as_within_a_text
 from core_tf.inference.batches import FILLER, MICRO_BATCH_SPEC, MicroBatch, on_micro_batches
-from core_tf.models.bert_peak import BertPeak
-from core_tf.models.bert_shortlist import BertShortlist
+from core_tf.models.heads.bert_peak import BertPeak
 from core_tf.models.network import Network
+from core_tf.models.shortlist.head import BertShortlist
 from core_tf.training.fit.feed import Tokenized
 from core_tf.training.fit.transfer import EarlierRun, set_label_tokens
 

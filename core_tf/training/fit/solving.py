@@ -11,8 +11,8 @@ from core_tf.compute.devices import Compute
 from core_tf.evaluation.metrics import cross_entropies
 from core_tf.files import write_json
 from core_tf.inference.scorer import NetworkScorer
+from core_tf.models.baselines.solved_head import SolvedHead
 from core_tf.models.network import Network
-from core_tf.models.solved_head import SolvedHead
 from core_tf.runs.settings import TrainingOptions
 from core_tf.runs.validation import Validation
 from core_tf.training.fit.feed import Tokenized

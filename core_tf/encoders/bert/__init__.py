@@ -1,0 +1,1 @@
+"""BERT, and the networks that have its blocks."""

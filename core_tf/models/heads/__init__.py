@@ -1,0 +1,1 @@
+"""CORE's head, in `core.py`, with its controls and our own heads."""

@@ -1,0 +1,1 @@
+"""The model for hundreds to tens of thousands of labels."""

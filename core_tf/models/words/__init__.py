@@ -1,0 +1,1 @@
+"""Linear SVMs on TF-IDF, and their blend with a network."""

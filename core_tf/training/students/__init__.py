@@ -1,0 +1,1 @@
+"""Small models that learn from another run's scores."""

@@ -1,0 +1,74 @@
+"""Trains a student on its teacher's scores."""
+
+from __future__ import annotations
+
+import dataclasses
+import gc
+
+import numpy as np
+
+from core_tf.answers.calibration import Calibration
+from core_tf.compute.devices import Compute
+from core_tf.data.labels.texts import label_text_rows
+from core_tf.inference.scorer import NetworkScorer
+from core_tf.models.network import Network, build_network
+from core_tf.runs.loading import load_network
+from core_tf.runs.validation import Validation
+from core_tf.training.fit.cross_validation import schedule_without_validation
+from core_tf.training.fit.feed import Tokenized, tokenize
+from core_tf.training.fit.loop import Loop
+from core_tf.training.fit.trainer import Trainer
+from core_tf.training.holdout import HeldOut, Holdout
+from core_tf.training.publish import Selection, record_start
+from core_tf.training.resolve.plan import Plan
+from core_tf.training.resolve.schedule import Schedule
+from core_tf.training.students.encoder import student_encoder
+from core_tf.training.students.transfer_set import transfer_set
+
+
+def distil(plan: Plan, holdout: Holdout, compute: Compute) -> float:
+    """Does for a student what `fit` does. A resumed run has the teacher score the same texts again."""
+    assert plan.teacher
+    options, taught = plan.options, plan.teacher.open_model().model
+    network, train = _start(plan, holdout, compute)
+    gc.collect()  # The teacher's network hangs in cycles.
+    if compute.is_chief:
+        record_start(plan, holdout, network.encoder, taught.objective)
+    val: Tokenized | Validation
+    if isinstance(holdout, HeldOut):
+        val, schedule = tokenize(holdout.val, network, "validation"), Schedule(list(map(len, train.ids)), options)
+    else:  # The student learns the teacher's scores from before their calibration, which moved the threshold.
+        threshold = (taught.calibration or Calibration()).undone(taught.validation.threshold)
+        val = Validation(threshold=threshold, min_labels=taught.validation.min_labels)
+        schedule = schedule_without_validation(train, options)
+    selection = Selection(plan.run, holdout.labels, plan.data.reading)
+    return Loop(Trainer(network, options, compute, schedule), train, schedule, val, selection).run()
+
+
+def _start(plan: Plan, holdout: Holdout, compute: Compute) -> tuple[Network, Tokenized]:
+    """Gives the student of step 0, and the scored texts that it is to train on."""
+    run, options, model = plan.teacher, plan.settings.training, plan.settings.model
+    assert run and options.student_layers is not None
+    scoring = compute
+    if run.manifest.encoder["hub_graph"]:  # Its graph is float32.
+        scoring = Compute(dataclasses.replace(plan.settings.compute, precision="float32"), one_device=True)
+    teacher = load_network(run, run.open_model(), scoring)
+    encoder = student_encoder(teacher.encoder, options.student_layers, options.student_width, model, compute.building)
+    with compute.building():
+        student = build_network(encoder, holdout.labels.names, model)
+    places = {label: place for place, label in enumerate(student.labels)}
+    columns = np.array([places[label] for label in teacher.labels])
+
+    rows = [*holdout.train, *label_text_rows(run.manifest.label_words), *plan.data.untagged]
+    both_read = min(teacher.sequence.max_text_tokens, student.encoded_tokens)
+    ids = [own[:both_read] for own in tokenize(rows, student, "training").ids]
+    train = transfer_set(ids, NetworkScorer(teacher, scoring), columns, options)
+
+    student.head.start_bias_at_log_odds(np.ravel(train.targets.matrix.sum(axis=0)), np.array(len(train.ids)))
+    if options.student_layers and type(teacher.head) is type(student.head):
+        for name in (student.weights.keys() - encoder.weights.keys()) & teacher.weights.keys():
+            value = teacher.weights[name].numpy()
+            for axis in student.head.label_axes(name):
+                value = value.take(np.argsort(columns), axis)
+            student.weights[name].assign(value)
+    return student, train

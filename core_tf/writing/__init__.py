@@ -1,0 +1,1 @@
+"""Writes answers as JSON Lines, CSV or a workbook."""
