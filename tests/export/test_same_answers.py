@@ -30,7 +30,7 @@ def folders(run_dir, tmp_path_factory):
     model, weights = run.open_model()
     names = model.labels
     structure = Structure({names[3]: names[0], names[4]: names[3]}, dict.fromkeys(names[5:], MARKUP), [MARKUP])
-    run.store_manifest(dataclasses.replace(run.manifest, structure=dataclasses.asdict(structure)))
+    run.store_manifest(dataclasses.replace(run.manifest, structure=structure))
     changes = {
         "constraints": Constraints.of(run.labels),
         "calibration": Calibration((0, 0.1, 0.9, 1), (0, 0.2, 0.8, 1)),

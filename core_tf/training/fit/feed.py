@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -81,9 +82,11 @@ def feed(
     signature = part_spec(len(network.labels)), tf.TensorSpec([], tf.bool)
     options = tf.data.Options()
     options.autotune.enabled = False  # Closing the pipeline would often wait for the tuner's thread to wake up.
-    dataset = tf.data.Dataset.from_generator(parts, output_signature=signature).prefetch(16).with_options(options)
+    source = parts()
+    # TensorFlow keeps this argument for ever, so a strong reference would keep the network's weights too.
+    dataset = tf.data.Dataset.from_generator(weakref.ref(source), output_signature=signature)
     step: list[TrainingBatch] = []
-    for part, is_last in dataset:
+    for part, is_last in dataset.prefetch(16).with_options(options):
         step.append(part)
         if is_last:
             yield step
