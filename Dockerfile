@@ -8,6 +8,7 @@ RUN pip install --no-cache-dir --requirement /source/requirements-light.txt
 COPY core_tf /source/core_tf
 RUN pip install --no-cache-dir --no-deps /source && rm -r /source
 
-USER nobody
+# The user nobody. Kubernetes' runAsNonRoot needs its number.
+USER 65534
 EXPOSE 8501
 ENTRYPOINT ["core-tf", "serve", "--host=0.0.0.0", "--port=8501"]

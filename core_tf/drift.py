@@ -8,12 +8,14 @@ import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from core_tf.answers.decision import Prediction, row_confidence
 from core_tf.data.examples import Example
+from core_tf.data.splitting.splits import first_of_each_text, text_key
 from core_tf.data.streaming import chunks
 from core_tf.errors import UserError
 
@@ -47,7 +49,8 @@ class Reference:
 
     @classmethod
     def of(cls, predictor: Predictor[Any, Any], examples: Sequence[Example], answers: Prediction | None) -> Reference:
-        texts = _distinct_tokens(predictor, examples)
+        is_first = first_of_each_text(examples)
+        texts = _distinct_tokens(predictor, list(compress(examples, is_first)))
         tokens, counts = np.unique(np.concatenate(texts), return_counts=True)
         kept = counts >= _LEAST_TEXTS
         reference = cls(len(texts), tuple(tokens[kept].tolist()), tuple(counts[kept].tolist()))
@@ -56,6 +59,7 @@ class Reference:
         reference = dataclasses.replace(reference, far_above=far_above, far_rows=int((distances > far_above).sum()))
         if answers is None:
             return reference
+        answers = answers.rows(is_first)
         confidence = row_confidence(answers.scores, answers.predicted)
         unsure_below = float(np.quantile(confidence, _UNSURE_SHARE))
         label_rows, unlabelled_rows = _count_labels(answers, len(predictor.labels))
@@ -89,13 +93,17 @@ class Reference:
 def check_drift(
     predictor: Predictor[Any, Any], reference: Reference, examples: Iterable[Example], known: Prediction | None = None
 ) -> dict[str, Any]:
-    """Gives what `drift` prints, in memory that does not grow with the examples. `known` holds their answers."""
+    """Gives what `drift` prints, and keeps only a hash of each text. `known` holds the examples' answers."""
     rows, far, unsure, unlabelled, label_rows = 0, 0, 0, 0, np.zeros(len(predictor.labels), int)
     strangest: list[dict[str, Any]] = []
-    for chunk in chunks(iter(examples)):
-        answers = (
-            known.rows(slice(rows, rows + len(chunk))) if known else predictor.predict([row.text for row in chunk])
-        )
+    seen: set[int] = set()
+    start = 0
+    for whole_chunk in chunks(iter(examples)):
+        places, start = _new_texts(whole_chunk, seen), start + len(whole_chunk)
+        if not (chunk := [whole_chunk[place] for place in places]):
+            continue
+        own = np.add(places, start - len(whole_chunk))
+        answers = known.rows(own) if known else predictor.predict([row.text for row in chunk])
         distances = reference.distances(_distinct_tokens(predictor, chunk))
         given, without = _count_labels(answers, len(predictor.labels))
         rows, label_rows, unlabelled = rows + len(chunk), label_rows + given, unlabelled + without
@@ -133,6 +141,16 @@ def check_drift(
         "strangest": strangest,
         "notes": notes,
     }
+
+
+def _new_texts(examples: Sequence[Example], seen: set[int]) -> list[int]:
+    """Finds the rows whose text is not `seen` yet, and notes them. The tests take rows as independent."""
+    places = []
+    for place, example in enumerate(examples):
+        if (key := text_key(example.text)) not in seen:
+            seen.add(key)
+            places.append(place)
+    return places
 
 
 class _Shares:

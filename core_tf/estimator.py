@@ -23,7 +23,6 @@ from core_tf.data.reading.options import ReadOptions, Schema
 from core_tf.data.splitting.options import PrepareOptions
 from core_tf.data.splitting.prepare import prepare
 from core_tf.errors import UserError
-from core_tf.evaluation.metrics import micro_f1
 from core_tf.files import read_json, write_json, written_whole
 from core_tf.inference.held_out import Scored, drift_of_run, score_own_rows, score_rows
 from core_tf.inference.run_predictor import RunPredictor
@@ -93,7 +92,7 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         """Trains. Without `validation`, a pair like `X` and `y`, rows are held out unless they are few."""
         run, values = ScratchRun(), flags.Flags([_DEFAULTS, *self._flag_values().layers])
         reading = Schema(label_separator=values.get("label_separator"))
-        data = in_memory.training_data(X, y, validation, reading.label_separator)
+        data = in_memory.training_data(X, y, validation, reading.label_separator, values.get("untagged"))
         if values.get("teacher"):
             train(values, Teacher(values).prepare(data.train, data.val, reading, ReadOptions()), run)
         else:
@@ -112,8 +111,8 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         *,
         objective: str | None = None,
         target_precision: float | None = None,
-        per_label: bool = False,
-        shrinkage: float = ThresholdOptions.shrinkage,
+        per_label: bool | None = None,
+        shrinkage: float | None = None,
         min_labels: int | None = None,
         windows: int | None = None,
         precision_confidence: float | None = None,
@@ -124,9 +123,9 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         `tuning_` then holds what that verb prints. A folder that was loaded stays as it is.
         """
         check_is_fitted(self)
-        options = ThresholdOptions(
-            objective, target_precision, per_label, shrinkage, min_labels, precision_confidence, sure_accuracy
-        )
+        values = objective, target_precision, per_label, shrinkage, min_labels, precision_confidence, sure_accuracy
+        fields = dataclasses.fields(ThresholdOptions)
+        given = {field.name: value for field, value in zip(fields, values) if value is not None}
         if (X is None) != (y is None):
             raise UserError("Give both X and y, or neither to tune on the validation rows.")
         if windows is not None and not 1 <= windows <= limits.WINDOWS:
@@ -138,7 +137,7 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
             rows = TuningRows.of(scored.examples, None, ReadOptions())
         else:
             scored = score_own_rows(predictor, prefer="val")
-        self.tuning_ = tuning.tune(predictor, scored, options, rows)
+        self.tuning_ = tuning.tune(predictor, scored, given, rows)
         return self._open(run)
 
     def predict_proba(self, X: Iterable[str]) -> np.ndarray:
@@ -183,7 +182,7 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         """Computes micro-F1 over the judged pairs. A label that training never saw counts as missed."""
         examples = self._examples(X, y)
         scored = Scored(examples, self._predictor.model, self._predict([row.text for row in examples]), "X and y")
-        return micro_f1(scored.pairs.truth, scored.given, scored.lacking.sum())
+        return scored.metrics()["micro_f1"]
 
     def explain(self, X: Iterable[str]) -> list[dict[str, Any]]:
         """Gives the words behind each text's labels, as `core-tf explain --json` does."""
@@ -281,7 +280,8 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
             self._predictor.model.reading,
         )
         separator = None if "label_separator" in reading.guessed else reading.label_separator
-        return self._predictor.run.labels.applied_to(in_memory.examples(X, y, classes, separator))
+        run = self._predictor.run
+        return run.labels.applied_to(in_memory.examples(X, y, classes, separator, run.untagged))
 
     def _predict(
         self, X: Iterable[str], top_k: int | None = None, only: Names | None = None, without: Names | None = None
@@ -292,8 +292,9 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         return prediction
 
     def _in_class_order(self, prediction: Prediction) -> Prediction:
-        """Gives a column to each of `classes_`. One of the matrix that no training row had stays zero."""
+        """Gives a column to each of `classes_`. One of the matrix that was dropped, or that no row had, stays zero."""
         places = {label: index for index, label in enumerate(self._predictor.labels)}
-        columns = [places.get(str(name), -1) for name in self.classes_]
+        renamed = self._predictor.run.manifest.label_map if self._answers_in_matrix else {}
+        columns = [places.get(renamed.get(name, name) or "", -1) for name in map(str, self.classes_)]
         scores, predicted, *_ = prediction.for_all_labels(len(places))
         return Prediction(*(np.pad(values, [(0, 0), (0, 1)])[:, columns] for values in (scores, predicted)))

@@ -20,12 +20,12 @@ from core_tf.recipes import RECIPES
 log = logging.getLogger(__name__)
 _DEFINERS: dict[str, Any] = {
     "str": flags.DEFINE_string,
-    "Path": flags.DEFINE_string,
+    "Path": flags.DEFINE_multi_string,
     "int": flags.DEFINE_integer,
     "float": flags.DEFINE_float,
     "bool": flags.DEFINE_boolean,
-    "tuple[str, ...]": flags.DEFINE_list,
 }
+_ONE_INPUT = ("data", "val", "labels", "label_map", "untagged_data")
 USER = "user"
 CASES = MANY_LABELS, FEW_ROWS = "many labels", "few rows"  # Each can head an overlay. Where both hold, the later wins.
 # Whoever gives the flag on the left means just that, so lower layers' flags on the right no longer count.
@@ -70,7 +70,7 @@ def parse(arguments: Sequence[str], groups: Groups) -> Flags:
     if recipe := Flags(layers).get("recipe"):
         if recipe not in RECIPES:
             raise UserError(f"--recipe={recipe} is not one of {', '.join(RECIPES)}.")
-        layers = [*_file_layers(f"recipe {recipe}", RECIPES[recipe], groups, known_only=True), *layers]
+        layers = [*recipe_layers(recipe, groups), *layers]
     given = Flags(layers)
     for group in groups:
         for field in dataclasses.fields(group):
@@ -79,6 +79,16 @@ def parse(arguments: Sequence[str], groups: Groups) -> Flags:
         for values in (given, Flags(layers, CASES)):
             group.from_values(values)  # A value out of range stops here, before any work.
     return given
+
+
+def recipe_layers(name: str, groups: Groups) -> list[Layer]:
+    return _file_layers(f"recipe {name}", RECIPES[name], groups, known_only=True)
+
+
+def chooses_model(values: Mapping[str, Any]) -> bool:
+    """Whether a recipe, a flag file, a model or an encoder was named. If not, the command takes a recipe itself."""
+    has_file = any(layer.source.startswith("flag file") for layer in layers_of(values))
+    return has_file or bool(values.keys() & {"recipe", "model", "encoder", "teacher"})
 
 
 def _layers(
@@ -120,21 +130,31 @@ def _values(arguments: Sequence[str], groups: Groups, known_only: bool) -> dict[
     fields = [field for group in groups for field in dataclasses.fields(group)]
     registry = flags.FlagValues()
     for field in fields:
-        _DEFINERS[_kind(field)](field.name, None, field.metadata["help"], flag_values=registry)
+        if _kind(field) == "tuple[str, ...]":
+            flags.DEFINE_multi(flags.ListParser(), flags.CsvListSerializer(","), field.name, None, "", registry)
+        else:
+            _DEFINERS[_kind(field)](field.name, None, "", flag_values=registry)
     try:
         stray = registry(["core-tf", *arguments], known_only)[1:]
     except flags.Error as error:
         raise UserError(f"{str(error).rstrip('.')}. --helpfull lists the flags.") from error
     if stray and not known_only:
         raise UserError(f"Unexpected argument {stray[0]!r}. Write each flag as --name=value.")
-    if "train" in registry and registry["train"].present > 1:
-        log.warning("--train is given more than once, and only the last counts. Write --train=A,B to use both files.")
-    values = {}
-    for field in fields:
-        value = registry[field.name].value
-        if value is not None and not (value == "" and _kind(field) == "Path"):
-            values[field.name] = Path(value).expanduser() if _kind(field) == "Path" else value
-    return values
+    given = [field for field in fields if registry[field.name].value is not None]
+    values = {field.name: _joined(field, registry[field.name].value) for field in given}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _joined(field: dataclasses.Field[Any], value: Any) -> Any:
+    """Makes one value of a flag that may have been repeated, so that no list and no input file is dropped."""
+    if _kind(field) == "tuple[str, ...]":
+        return list(dict.fromkeys(item for items in value for item in items)) if value[1:] else value[0]
+    if _kind(field) != "Path":
+        return value
+    paths = list(dict.fromkeys(filter(None, value)))
+    if field.name in _ONE_INPUT and paths[1:]:
+        raise UserError(f"--{field.name} is given twice, and takes one file. Join {paths[0]} and {paths[1]} first.")
+    return Path(",".join(paths) if field.name == "train" else value[-1]).expanduser() if value[-1] else None
 
 
 def describe(groups: Groups, only: Collection[str] = (), apart: Mapping[str, Collection[str]] = {}) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from core_tf.cli import common, main
 from core_tf.cli.console import print_json
 from core_tf.data.examples import Example
 from core_tf.data.reading.reader import read_examples
+from core_tf.data.splitting.splits import first_of_each_text
 from core_tf.drift import check_drift
 from core_tf.errors import UserError
 from core_tf.inference.held_out import Scored, drift_reference, fit_rule, score_rows
@@ -39,12 +41,13 @@ OPTIONS = (common.RunFlags, PromiseFlags)
 def run(values: common.Values) -> None:
     flags, predictor = PromiseFlags.from_values(values), common.open_predictor(values)
     test = read_examples(flags.data)
-    scored = score_rows(predictor, [*predictor.run.held_out("val"), *test], "")
+    rows = [*predictor.run.held_out("val"), *test]
+    scored = score_rows(predictor, list(compress(rows, first_of_each_text(rows))), "")
     with common.silenced():
         print_json(
             {
                 "sure_accuracy": {target: sure_halvings(scored, target) for target in (0.8, 0.85, 0.9)},
-                "precision_held": {str(own): precision_halvings(scored, own) for own in (None, 0.9)},
+                "precision_held": {target: precision_halvings(scored, target) for target in (0.9, 0.95)},
                 "drift_alarms": drift_alarms(predictor, list(test), list(read_examples(flags.foreign))),
             }
         )
@@ -70,13 +73,10 @@ def sure_halvings(scored: Scored, target: float) -> dict[str, Any]:
     return {"refused": _HALVINGS - len(figures), "held": held, "broken": len(figures) - held, "coverage": coverage}
 
 
-def precision_halvings(scored: Scored, confidence: float | None, target: float = 0.95) -> dict[str, int]:
+def precision_halvings(scored: Scored, target: float) -> dict[str, int]:
     held = []
     for fitted, graded in _halves(len(scored.pairs)):
-        options, pairs = (
-            ThresholdOptions(target_precision=target, precision_confidence=confidence),
-            scored.pairs[graded],
-        )
+        options, pairs = ThresholdOptions(target_precision=target), scored.pairs[graded]
         with suppress(UserError):
             given = pairs.given_by(fit_rule(scored.pairs[fitted], options))
             held.append(bool((given & pairs.truth).sum() >= target * given.sum()))

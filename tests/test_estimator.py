@@ -134,10 +134,19 @@ def test_it_passes_scikit_learns_checks_that_need_no_numeric_input():
 
 def test_a_perfect_model_scores_one_in_every_form_of_y(on_frame):
     forms = [FRAME, FRAME.values, FRAME[sorted(CUES)], pd.Series(FRAME.values.tolist()), FRAME.to_dict("records")]
-    for y in (*forms, SETS, list(map("|".join, SETS))):
+    for y in (*forms, SETS, ["|".join(names) or [] for names in SETS]):
         assert on_frame.score(np.array(CUED)[:, None], y) == 1
     with pytest.raises(UserError, match="2 columns"):
         on_frame.score(CUED, FRAME.values[:, :2])
+    with pytest.raises(UserError, match=r"6 of the 48 rows are blank.* write \[\]"):
+        on_frame.score(CUED, list(map("|".join, SETS)))
+
+
+def test_a_frames_column_answers_under_its_own_name_though_the_label_map_renames_it(tmp_path):
+    (path := tmp_path / "map.json").write_text(json.dumps({FRAME.columns[0]: "renamed"}))
+    estimator = quick_svm()
+    estimator.set_params(options={**(estimator.options or {}), "label_map": path}).fit(CUED, FRAME)
+    assert (estimator.predict(CUED) == FRAME.values).all()
 
 
 @pytest.mark.slow
@@ -162,10 +171,10 @@ def test_a_copy_stands_alone(on_frame, tmp_path):
 def test_tune_explain_and_export_are_the_verbs_and_leave_a_loaded_folder_alone(run_copy, tmp_path):
     estimator, run = CoreClassifier.load(run_copy), f"--run_dir={run_copy}"
     untuned, before = CoreClassifier.load(run_copy), (run_copy / "best.safetensors").read_bytes()
-    estimator.tune(X[:80], Y[:80], target_precision=0.99, per_label=True)
+    estimator.tune(X[:80], Y[:80], objective="macro_f1", per_label=True)
     assert (run_copy / "best.safetensors").read_bytes() == before
     data = write_jsonl(tmp_path / "d.jsonl", [{"text": x, "labels": y} for x, y in zip(X[:80], Y[:80])])
-    assert cli("tune", run, f"--data={data}", "--target_precision=0.99", "--per_label").json == estimator.tuning_
+    assert cli("tune", run, f"--data={data}", "--objective=macro_f1", "--per_label").json == estimator.tuning_
 
     explained = json.loads(json.dumps(estimator.explain(TEXTS[:1])))
     assert explained == cli("explain", run, f"--text={TEXTS[0]}", "--json").rows

@@ -13,7 +13,7 @@ from core_tf.data.reading.reader import read_examples
 from core_tf.recipes import RECIPES
 from core_tf.runs.folder import RunFolder
 from tests.encoders.toys import write_toy
-from tests.support import TICKETS, TINY, cli
+from tests.support import TICKETS, TINY, cli, write_jsonl
 
 MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
 NEW_TEXTS = f"--data={TICKETS.with_name('new.txt')}"
@@ -128,8 +128,40 @@ def test_the_baselines_flags_end_the_full_help():
 
 
 def test_inspect_estimates_truncation_for_a_recipe():
-    assert cli("inspect", f"--data={TICKETS}", "--json").json["room_for_text"] == 320 - 3 - 7
+    assert cli("inspect", f"--data={TICKETS}", "--json", "--model=core").json["room_for_text"] == 320 - 3 - 7
+    assert cli("inspect", f"--data={TICKETS}", "--json").json["room_for_text"] == 254
     assert cli("inspect", f"--data={TICKETS}", "--json", "--recipe=english").json["room_for_text"] == 254
     assert cli("inspect", f"--data={TICKETS}", "--recipe=german").refused_with(
         "accurate, english, fast, fastest, multilingual, tiny"
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "share", "recipe"),
+    [
+        ("", 0, "english"),
+        ("The café on Müller street has charged me twice.", 1, "english"),
+        ("Meine Karte wurde zweimal belastet.", 1, "multilingual"),
+        ("Mi paquete no llegó todavía.", 0.2, "multilingual"),
+        ("ログインできません", 0.2, "multilingual"),
+    ],
+)
+def test_without_a_recipe_the_language_chooses_one(tmp_path, text, share, recipe):
+    tickets = read_examples(TICKETS)
+    rows = [
+        {"text": f"{text} {n}" if n < share * len(tickets) else row.text, "labels": row.labels}
+        for n, row in enumerate(tickets)
+    ]
+    command = "train", "--dry_run", f"--train={write_jsonl(tmp_path / 'a.jsonl', rows)}", f"--run_dir={tmp_path / 'r'}"
+    assert cli(*command).json == cli(*command, f"--recipe={recipe}").json
+    assert cli(*command, "--model=core").json["settings"]["encoder"]["source"] == "default"
+
+
+def test_a_repeated_flag_drops_no_input(tmp_path):
+    command, later = ("train", "--dry_run", f"--run_dir={tmp_path / 'run'}"), TICKETS.with_name("later.csv")
+    assert (
+        cli(*command, f"--train={TICKETS}", f"--train={later}").json == cli(*command, f"--train={TICKETS},{later}").json
+    )
+    assert cli("inspect", f"--data={TICKETS}", f"--data={later}").refused_with("--data is given twice")
+    read = cli("inspect", f"--data={TICKETS}", "--text_columns=id", "--text_columns=text", "--json").json
+    assert read["text_columns"] == ["id", "text"]

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from core_tf.errors import UserError
 from core_tf.options import Options, option
+
+_GOAL = ("objective", "target_precision", "precision_confidence", "min_labels")
 
 
 @dataclass(frozen=True)
@@ -17,17 +22,19 @@ class ThresholdOptions(Options):
         "What to maximise; micro_f1 unless --target_precision is given.",
         choices=("micro_f1", "macro_f1", "precision"),
     )
-    target_precision: float | None = option(None, "Find the most labels at this precision.", above=0, at_most=1)
+    target_precision: float | None = option(
+        None, "Find the most labels that hold this precision on new rows.", above=0, at_most=1
+    )
     per_label: bool = option(False, "Fit a threshold for each label, instead of one for all.")
     shrinkage: float = option(
         20.0, "A label with this many validation rows goes halfway from the shared threshold to its own.", at_least=0
     )
     min_labels: int | None = option(None, "Give each text at least this many labels; fitted unless given.", at_least=0)
     precision_confidence: float | None = option(
-        None, "Hold --target_precision on new rows with this confidence, such as 0.9, by a margin.", above=0, below=1
+        None, "How sure it must be that --target_precision holds; else 0.9.", above=0, below=1
     )
     sure_accuracy: float | None = option(
-        None, "Mark rows as sure, so that this share of them has exactly the right labels.", above=0, below=1
+        None, "Mark rows as sure, so that this share has exactly the right labels; 0 ends that.", at_least=0, below=1
     )
 
     def __post_init__(self) -> None:
@@ -36,3 +43,14 @@ class ThresholdOptions(Options):
             raise UserError("--objective=precision and --target_precision go together. Give both or neither.")
         if self.precision_confidence and not 0 < (self.target_precision or 0) < 1:
             raise UserError("--precision_confidence needs a --target_precision below 1. Give one, or leave it out.")
+
+    @property
+    def promises(self) -> bool:
+        return bool(self.target_precision or self.sure_accuracy)
+
+    def changed(self, given: Mapping[str, Any]) -> ThresholdOptions:
+        """Keeps what `given` does not change. A new objective or target replaces all of the earlier one."""
+        is_new_goal = "objective" in given or "target_precision" in given
+        kept = {name: value for name, value in dataclasses.asdict(self).items() if not (is_new_goal and name in _GOAL)}
+        options = ThresholdOptions.from_values({**kept, **given})
+        return dataclasses.replace(options, sure_accuracy=options.sure_accuracy or None)

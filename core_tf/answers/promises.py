@@ -7,6 +7,7 @@ import math
 import numpy as np
 from scipy.stats import beta
 
+CONFIDENCE = 0.9
 # Where each search begins, as a share of the expected number of answers, and its share of the risk. The first has most
 # of it: it begins where the answers are still surer than most, and already many enough to pass a test.
 _SEARCHES = {0.3: 0.8, 0.6: 0.1, 0.05: 0.1}
@@ -32,7 +33,7 @@ def widest_promise(right: np.ndarray, given: np.ndarray, expected: int, target: 
     widest = -1
     for share, weight in _SEARCHES.items():
         risk = (1 - confidence) * weight
-        start = min(int(np.searchsorted(given, max(share * expected, _fewest(target, risk)))), len(given) - 1)
+        start = int(np.append(given[:-1] >= max(share * expected, _fewest(target, risk)), True).argmax())
         passes = np.append(_lower_bound(right[start:], given[start:], risk) >= target, False)
         widest = max(widest, start + int(passes.argmin()) - 1) if passes[0] else widest
     return None if widest < 0 else widest

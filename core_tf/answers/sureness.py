@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from core_tf.answers.decision import SureRule, row_confidence
-from core_tf.answers.promises import fewest_answers, share_interval, widest_promise
+from core_tf.answers.promises import CONFIDENCE, fewest_answers, share_interval, widest_promise
 from core_tf.errors import UserError
 from core_tf.evaluation.pairs import Pairs
 
-CONFIDENCE = 0.9
 _OTHER_TARGETS = (0.7, 0.8, 0.9, 0.95, 0.99)
 _MOST_STEPS = 100  # Of a search. Finer steps would end it at the first unlucky row.
 _GROWTHS = np.unique(np.geomspace(1.1, 100, 60).round(1))

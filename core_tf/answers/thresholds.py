@@ -8,7 +8,7 @@ import numpy as np
 
 from core_tf.answers.decision import Decision
 from core_tf.answers.options import ThresholdOptions
-from core_tf.answers.promises import fewest_answers, widest_promise
+from core_tf.answers.promises import CONFIDENCE, fewest_answers, widest_promise
 from core_tf.data.labels.targets import Targets
 from core_tf.errors import UserError
 from core_tf.evaluation.pairs import Pairs
@@ -17,6 +17,7 @@ from core_tf.evaluation.pairs import Pairs
 _LOG_ODDS = np.linspace(-9, 9, 361)
 _GRID = 1 / (1 + np.exp(-_LOG_ODDS))
 _MOST_MIN_LABELS = 3
+_PARTS = 5
 
 
 def fit_decision(pairs: Pairs, options: ThresholdOptions) -> Decision:
@@ -28,52 +29,44 @@ def fit_decision(pairs: Pairs, options: ThresholdOptions) -> Decision:
     tried = range(fewest + 1) if options.min_labels is None else [options.min_labels]
     curves = {min_labels: _Curves(pairs, min_labels) for min_labels in tried}
     min_labels = max(tried, key=lambda count: curves[count].shared_values(options).max())
-    chosen = curves[min_labels]
-    shared: int | None = _best(chosen.shared_values(options))
-    if options.precision_confidence:
-        shared = _promised(*chosen.totals, chosen.wanted.sum(), options)
-    if shared is None or (options.target_precision and chosen.shared_values(options).max() <= 0):
-        raise UserError(_why_unreached(options))
-    log_odds = np.full(pairs.label_count, _LOG_ODDS[shared])
-    if options.per_label:
-        trust = chosen.wanted / (chosen.wanted + options.shrinkage)
-        log_odds[chosen.labels] += trust * (_LOG_ODDS[chosen.best_for_each(shared, options)] - _LOG_ODDS[shared])
-        if options.target_precision:  # Pulling a threshold down may cost the target: raise all until it is met.
-            rise = _least_rise(pairs, log_odds, min_labels, options)
-            log_odds = np.full_like(log_odds, _LOG_ODDS[shared]) if rise is None else log_odds + rise
-    return _decision(log_odds, min_labels)
+    shared, offsets = curves[min_labels].best(options)
+    if options.target_precision:
+        shared = _promised(pairs, min_labels, options)
+    return _decision(shared + offsets, min_labels)
 
 
-def _least_rise(pairs: Pairs, log_odds: np.ndarray, min_labels: int, options: ThresholdOptions) -> float | None:
-    """Finds how far all thresholds must rise, in log-odds, to meet the target precision."""
-    rises = np.arange(0, 18, 0.05)
-    answers = (pairs.given_by(_decision(log_odds + rise, min_labels)) for rise in rises)
-    counts = (((pairs.truth & given).sum(), given.sum()) for given in answers)
-    if options.precision_confidence:
-        hits, chosen = np.array(list(counts)).T
-        place = _promised(hits, chosen, pairs.truth.sum(), options)
-        return None if place is None else rises[place]
-    met = (rise for rise, (hits, chosen) in zip(rises, counts) if hits / max(chosen, 1) >= options.target_precision)
-    return next(met, None)
+def _promised(pairs: Pairs, min_labels: int, options: ThresholdOptions) -> float:
+    """Finds the lowest shared threshold, in log-odds, that surely holds the target precision on new rows."""
+    assert options.target_precision
+    target, confidence = options.target_precision, options.precision_confidence or CONFIDENCE
+    if target == 1:
+        raise UserError("No number of rows can promise a precision of 1. Lower the target.")
+    counts = np.zeros((len(_GRID), 3))
+    for own, offsets in _with_others_offsets(pairs, min_labels, options):
+        for place, shared in enumerate(_LOG_ODDS[::-1]):
+            given = own.given_by(_decision(shared + offsets, min_labels))
+            counts[place] += (given & own.truth).sum(), given.sum(), np.square(given.sum(axis=1)).sum()
+    hits, chosen, squares = counts.T
+    # A row's labels may all be wrong together, so they are worth no more than one (Kish's effective sample size).
+    worth = chosen / np.maximum(squares, 1)
+    widest = widest_promise(hits * worth, chosen * worth, pairs.truth.any(axis=1).sum(), target, confidence)
+    if widest is None:
+        raise UserError(
+            f"{len(pairs):,} different rows cannot promise a precision of {target:g} with {confidence:.0%} confidence. "
+            f"That takes at least {fewest_answers(target, confidence):,} that get a label, and more if any is wrong. "
+            "Give more rows that the model never trained on with --data, or lower the target."
+        )
+    return _LOG_ODDS[::-1][(chosen == chosen[widest]).argmax()]  # Of equal rules, the highest is the safest.
 
 
-def _promised(hits: np.ndarray, chosen: np.ndarray, wanted: int, options: ThresholdOptions) -> int | None:
-    """Finds the lowest of some rising thresholds that surely holds the target precision."""
-    assert options.target_precision and options.precision_confidence
-    place = widest_promise(hits[::-1], chosen[::-1], wanted, options.target_precision, options.precision_confidence)
-    # Of thresholds that choose the same pairs, the highest is the safest.
-    return None if place is None else int(np.flatnonzero(chosen == chosen[::-1][place])[-1])
-
-
-def _why_unreached(options: ThresholdOptions) -> str:
-    target, confidence = options.target_precision, options.precision_confidence
-    if not (target and confidence):
-        return f"No threshold reaches a precision of {target:g} on these rows. Lower the target."
-    return (
-        f"These rows cannot promise a precision of {target:g} with {confidence:.0%} confidence. That takes at least "
-        f"{fewest_answers(target, confidence):,} labels given, and more if any is wrong. Give more rows with --data, "
-        "or lower the target."
-    )
+def _with_others_offsets(pairs: Pairs, min_labels: int, options: ThresholdOptions) -> list[tuple[Pairs, np.ndarray]]:
+    """Cuts the rows into parts, each with the labels' offsets that the others give. Their own would flatter them."""
+    if not options.per_label or len(pairs) < _PARTS:
+        return [(pairs, np.zeros(pairs.label_count))]
+    marks = (np.arange(len(pairs)) % _PARTS == part for part in range(_PARTS))
+    return [
+        (pairs[np.flatnonzero(own)], _Curves(pairs[np.flatnonzero(~own)], min_labels).best(options)[1]) for own in marks
+    ]
 
 
 def fewest_labels(targets: Targets) -> int:
@@ -100,6 +93,14 @@ class _Curves:
         self._is_true, self._label = pairs.truth[counted], pairs.labels[counted]
         self._label_count = pairs.label_count
         self.labels, self.wanted = np.unique(pairs.labels[pairs.truth], return_counts=True)
+
+    def best(self, options: ThresholdOptions) -> tuple[float, np.ndarray]:
+        """Gives the best shared threshold, and how far each label's own lies above it, in log-odds."""
+        shared, offsets = _best(self.shared_values(options)), np.zeros(self._label_count)
+        if options.per_label:
+            trust = self.wanted / (self.wanted + options.shrinkage)
+            offsets[self.labels] = trust * (_LOG_ODDS[self.best_for_each(shared, options)] - _LOG_ODDS[shared])
+        return _LOG_ODDS[shared], offsets
 
     def shared_values(self, options: ThresholdOptions) -> np.ndarray:
         """Computes the objective at each threshold of the grid, when all labels share it."""

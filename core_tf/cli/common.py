@@ -14,6 +14,7 @@ from core_tf import limits
 from core_tf.compute.options import ComputeOptions
 from core_tf.data.examples import Example
 from core_tf.data.reading.options import ReadOptions, Schema
+from core_tf.data.splitting.options import untagged_option
 from core_tf.errors import UserError
 from core_tf.options import REQUIRED, Options, option
 
@@ -69,6 +70,7 @@ class LabelledDataFlags(Options):
     """Data"""
 
     data: Path | None = option(None, "A file of labelled texts, instead of the rows that the run held out.")
+    untagged: str | None = untagged_option()
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,8 @@ def scored_rows(predictor: RunPredictor, values: Values, prefer: str) -> Scored:
 
     if not (path := values.get("data")):
         return score_own_rows(predictor, prefer)
-    examples = read_examples(path, ReadOptions.from_values(values), remembered=predictor.model.reading)
+    untagged = values.get("untagged") or predictor.run.untagged
+    examples = read_examples(path, ReadOptions.from_values(values), None, predictor.model.reading, untagged)
     if not predictor.row_uses.trained.is_complete:
         log.info("This run, or one behind it, kept no record of its training rows, so any in %s go unseen.", path.name)
     return score_rows(predictor, predictor.run.labels.applied_to(examples), path.name)

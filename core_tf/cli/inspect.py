@@ -9,10 +9,12 @@ from typing import Any
 from core_tf.cli.common import Values
 from core_tf.cli.console import print_json
 from core_tf.data.reading.options import ReadOptions
+from core_tf.flags import Flags, chooses_model, layers_of, recipe_layers
 from core_tf.models import MODELS
 from core_tf.models.options import ModelOptions
 from core_tf.options import REQUIRED, Options, option
 from core_tf.recipes import RecipeOptions
+from core_tf.recipes.language import recipe_for
 from core_tf.terminal import one_line
 
 _LABELS_SHOWN = 60
@@ -36,8 +38,11 @@ def run(values: Values) -> None:
     from core_tf.data.reading.plausibility import show_row
     from core_tf.data.reading.reader import read_file
 
+    reading = read_file(values["data"], ReadOptions.from_values(values))
+    if not chooses_model(values):  # As `train` would.
+        recipe = recipe_for([row.text for row in reading.examples])
+        values = Flags([*recipe_layers(recipe, OPTIONS), *layers_of(values)])
     flags = InspectFlags.from_values(values)
-    reading = read_file(flags.data, ReadOptions.from_values(values))
     facts = inspect(reading, flags.max_length, MODELS[flags.model].label_tokens)
     if flags.json:
         print_json(facts)

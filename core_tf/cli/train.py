@@ -53,7 +53,7 @@ def run(values: Values) -> None:
         from core_tf.training.dry_run import describe
         from core_tf.training.pipeline import plan_training
 
-        print_json(describe(*plan_training(values, *_inputs(values))))
+        print_json(describe(*plan_training(*_inputs(values))))
     elif best := train_from_files(values):
         print_json({"run_dir": str(values["run_dir"]), "best": best, **_beside_teacher(values)})
 
@@ -62,7 +62,7 @@ def train_from_files(values: Values) -> dict[str, Any] | None:
     """Trains, and gives the validation of the published model; or None, on a worker that is not the chief."""
     from core_tf.training.pipeline import train
 
-    best = train(values, *_inputs(values)).best
+    best = train(*_inputs(values)).best
     return best.to_json() if best else None
 
 
@@ -74,20 +74,21 @@ def _beside_teacher(values: Values) -> dict[str, Any]:
     return {"teacher": compare_with_teacher(values["run_dir"], values["teacher"])}
 
 
-def _inputs(values: Values) -> tuple[Dataset, RunFolder]:
+def _inputs(values: Values) -> tuple[Values, Dataset, RunFolder]:
     from core_tf.data.reading.training_files import split_paths
     from core_tf.data.splitting.prepare import prepare_files
     from core_tf.runs.folder import RunFolder
-    from core_tf.training.resolve.plan import earlier_labels
+    from core_tf.training.resolve.plan import as_resumed, earlier_labels
     from core_tf.training.students.teacher import Teacher
 
     files = TrainFlags.from_values(values)
+    values = as_resumed(values, run := RunFolder(files.run_dir))
     reading, preparing = ReadOptions.from_values(values), PrepareOptions.from_values(values)
-    run = RunFolder(files.run_dir)
     if TrainingOptions.from_values(values).teacher:
-        return Teacher(values).read_files(split_paths(files.train), files.val, reading), run
+        return values, Teacher(values).read_files(split_paths(files.train), files.val, reading), run
     if not (files.train or values.get("labels")):
         raise UserError("--train is required: a file of labelled texts. With none yet, give --labels.")
     if files.val and not files.train:
         raise UserError("Without --train there is nothing for --val to choose. Use its rows in `core-tf tune --data`.")
-    return prepare_files(split_paths(files.train), files.val, reading, preparing, earlier_labels(values, run)), run
+    data = prepare_files(split_paths(files.train), files.val, reading, preparing, earlier_labels(values, run))
+    return values, data, run

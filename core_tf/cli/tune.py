@@ -32,7 +32,7 @@ def run(values: common.Values) -> None:
         predictor = RunPredictor(folder, ComputeOptions.from_values(values), windows=values.get("windows"))
         scored = common.scored_rows(predictor, values, prefer="val")
         rows = TuningRows.of(scored.examples, path, ReadOptions.from_values(values)) if path else None
-        result = tune(predictor, scored, ThresholdOptions.from_values(values), rows)
+        result = tune(predictor, scored, values, rows)
     predictor.warn_of_cut_texts()
     for line in _headlines(result, scored.source, predictor.windows) + (
         _sure_lines(result) if "sure" in result else []
@@ -43,8 +43,6 @@ def run(values: common.Values) -> None:
             "The rule never gives %d of the %d labels on these rows, so expect them on hardly any text: %s.",
             *(len(never), len(predictor.labels), listed(never, most=30)),
         )
-    if values.get("target_precision") and not values.get("precision_confidence"):
-        log.info("On new rows the target may well be missed. --precision_confidence=0.9 gives it a margin.")
     print_json(result)
 
 

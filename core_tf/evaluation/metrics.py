@@ -40,11 +40,15 @@ def standard_errors_of(gains: np.ndarray) -> float:
     return float(gains.mean() / max(gains.std(ddof=1) / len(gains) ** 0.5, 1e-12))
 
 
-def decision_metrics(pairs: Pairs, given: np.ndarray) -> dict[str, float]:
-    """Computes the paper's seven metrics of the labels given. A label that no row judged is in no macro average."""
+def decision_metrics(pairs: Pairs, given: np.ndarray, lacking: int = 0) -> dict[str, float]:
+    """Computes the paper's seven metrics of the labels given. A label that no row judged is in no macro average.
+
+    `lacking` counts further true pairs, whose labels the model does not know. The micro averages count them as missed.
+    """
     judged, counts = pairs.targets.counts()[1], np.array(label_counts(pairs, given))
     metrics = {"hamming_loss": float((pairs.truth != given).sum() / max(judged.sum(), 1))}
-    for average, own in (("micro", counts.sum(axis=1)), ("macro", counts[:, judged > 0] if judged.any() else counts)):
+    totals = counts.sum(axis=1) + np.array([0, 0, lacking])
+    for average, own in (("micro", totals), ("macro", counts[:, judged > 0] if judged.any() else counts)):
         for name, values in zip(("precision", "recall", "f1"), precision_recall_f1(*own)):
             metrics[f"{average}_{name}"] = float(values.mean())
     return metrics

@@ -13,9 +13,7 @@ import numpy as np
 import core_tf
 from core_tf.answers.calibration import calibration_error
 from core_tf.answers.predictor import Predictor
-from core_tf.answers.promises import share_interval
-from core_tf.evaluation.metrics import decision_metrics, label_counts, precision_recall_f1
-from core_tf.evaluation.significance import micro_f1_interval
+from core_tf.evaluation.metrics import label_counts, precision_recall_f1
 from core_tf.inference.held_out import Scored, sample_own_rows
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.models import MODELS
@@ -60,7 +58,8 @@ def write_model_card(run: RunPredictor, export: Predictor[Any, Any], folder: Pat
 
 
 def _scores(scored: Scored) -> dict[str, Any]:
-    pairs, metrics = scored.pairs, decision_metrics(scored.pairs, scored.given)
+    pairs, metrics = scored.pairs, scored.metrics()
+    precision, recall = scored.precision_and_recall_intervals()
     hits, given, wanted = label_counts(pairs, scored.given)
     f1, is_shown = precision_recall_f1(hits, given, wanted)[2], wanted >= _LEAST_TRUE_ROWS
     weak = np.flatnonzero(is_shown & (f1 < max(_WEAK_SHARE * metrics["micro_f1"], 1e-9)))
@@ -70,9 +69,9 @@ def _scores(scored: Scored) -> dict[str, Any]:
         "rows": len(pairs),
         "notes": [scored.caveats[key] for key in ("trained_rows_note", "fitted_rows_note") if key in scored.caveats],
         "table": [
-            ("Micro-F1", metrics["micro_f1"], micro_f1_interval(pairs.truth, scored.given)),
-            ("Precision", metrics["micro_precision"], share_interval(hits.sum(), given.sum())),
-            ("Recall", metrics["micro_recall"], share_interval(hits.sum(), wanted.sum())),
+            ("Micro-F1", metrics["micro_f1"], scored.micro_f1_interval()),
+            ("Precision", metrics["micro_precision"], precision),
+            ("Recall", metrics["micro_recall"], recall),
         ],
         "calibration_error": calibration_error(pairs),
         "sure": None if scored.prediction.sure is None else scored.whole_rows().figures(),

@@ -38,8 +38,7 @@ def export(run: RunFolder, export_dir: Path, windows: int | None = None, int8: b
         raise UserError(
             f"--to=onnx cannot export --model={name}, only {', '.join(EXPORTABLE)}. Leave out --to for a SavedModel."
         )
-    predictor = RunPredictor(run, windows=windows, one_device=True)
-    predictor.warn_if_rule_does_not_fit()
+    predictor = RunPredictor.for_export(run, windows)
     import tensorflow as tf  # A refusal need not wait for it.
 
     with tf.device("/CPU:0"):  # An A100 or later multiplies in TensorFloat-32, whose error would fail the check.

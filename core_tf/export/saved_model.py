@@ -27,8 +27,7 @@ _SCORES_AT_ONCE = 500_000
 
 def export(run: RunFolder, export_dir: Path, windows: int | None = None) -> Path:
     """Writes the run's published model as the next numbered version, and returns its folder."""
-    predictor = RunPredictor(run, windows=windows, one_device=True)
-    predictor.warn_if_rule_does_not_fit()
+    predictor = RunPredictor.for_export(run, windows)
 
     def write(folder: Path) -> None:
         reads_text = not predictor.scorer.tokenizer.vocabulary.is_of_bytes

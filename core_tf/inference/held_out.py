@@ -17,15 +17,18 @@ from tqdm import tqdm
 from core_tf.answers.decision import Decision, Prediction
 from core_tf.answers.options import ThresholdOptions
 from core_tf.answers.predictor import Predictor, Scores
+from core_tf.answers.promises import share_interval
 from core_tf.answers.sureness import WholeRows, fit_sure_rule
 from core_tf.answers.thresholds import fit_decision
 from core_tf.data.examples import Example
 from core_tf.data.labels.targets import Targets
-from core_tf.data.splitting.splits import text_keys
+from core_tf.data.splitting.splits import first_of_each_text, text_keys
 from core_tf.data.streaming import chunks
 from core_tf.drift import NO_REFERENCE, Reference, check_drift
 from core_tf.errors import UserError
+from core_tf.evaluation.metrics import decision_metrics
 from core_tf.evaluation.pairs import Pairs
+from core_tf.evaluation.significance import micro_f1_interval
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.runs.published import PublishedModel
 from core_tf.runs.validation import answered_pairs, fit_training_rule
@@ -67,12 +70,29 @@ class Scored:
         known = set(self.model.labels)
         return np.array([len(set(example.labels) - known) for example in self.examples])
 
+    @cached_property
+    def is_first(self) -> np.ndarray:
+        """Marks the first row of each text. A repeat is no further evidence, so only these vouch for a promise."""
+        return first_of_each_text(self.examples)
+
+    def metrics(self) -> dict[str, float]:
+        return decision_metrics(self.pairs, self.given, self.lacking.sum())
+
+    def micro_f1_interval(self) -> tuple[float, float]:
+        return micro_f1_interval(self.pairs.truth, self.given, self.lacking, text_keys(self.examples))
+
+    def precision_and_recall_intervals(self) -> list[tuple[float, float]]:
+        given, truth = self.given[self.is_first], self.pairs.truth[self.is_first]
+        hits, wanted = (given & truth).sum(), truth.sum() + self.lacking[self.is_first].sum()
+        return [share_interval(hits, given.sum()), share_interval(hits, wanted)]
+
     def answered(self, **changes: Any) -> Scored:
         """Gives the same rows with those fields of the prediction changed."""
         return dataclasses.replace(self, prediction=self.prediction._replace(**changes))
 
     def whole_rows(self, usable: np.ndarray | bool = True) -> WholeRows:
-        return WholeRows.of(self.pairs, self.prediction.predicted, self.lacking, usable, self.prediction.sure)
+        answers = self.prediction
+        return WholeRows.of(self.pairs, answers.predicted, self.lacking, self.is_first & usable, answers.sure)
 
 
 def score_rows(predictor: RunPredictor, examples: Sequence[Example], source: str) -> Scored:
@@ -160,16 +180,18 @@ def cross_fitted_for(scored: Scored, options: ThresholdOptions) -> Scored:
                 sure = fit_sure_rule(whole, options.sure_accuracy)
         return dataclasses.replace(rule, sure=sure)
 
-    predicted, sure = cross_fitted(scored.examples, scored.pairs, fit)
+    predicted, sure = cross_fitted(scored.examples, scored.pairs, fit, scored.is_first if options.promises else True)
     return scored.answered(predicted=predicted, sure=sure if options.sure_accuracy else None)
 
 
-def cross_fitted(examples: Sequence[Example], pairs: Pairs, fit: FitRule) -> tuple[np.ndarray, np.ndarray]:
-    """Gives each row's labels and its sure mark by a rule that was fitted without any row that has its text."""
+def cross_fitted(
+    examples: Sequence[Example], pairs: Pairs, fit: FitRule, usable: np.ndarray | bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """Gives each row's labels and its sure mark by a rule that was fitted on `usable` rows with other texts."""
     parts = np.unique(text_keys(examples), return_inverse=True)[1] % _CROSS_FIT_PARTS
     predicted, sure = np.zeros((len(pairs), pairs.scored), bool), np.zeros(len(pairs), bool)
     for part in np.unique(parts) if parts.any() else ():
-        own, others = np.flatnonzero(parts == part), np.flatnonzero(parts != part)
+        own, others = np.flatnonzero(parts == part), np.flatnonzero((parts != part) & usable)
         with suppress(UserError):  # No rule meets the objective on the other rows, so these get no label.
             rule = fit(pairs[others])
             predicted[own] = pairs[own].predicted_by(rule)
@@ -179,6 +201,6 @@ def cross_fitted(examples: Sequence[Example], pairs: Pairs, fit: FitRule) -> tup
 
 def fit_rule(pairs: Pairs, options: ThresholdOptions) -> Decision:
     """Fits the rule that `tune` stores."""
-    if not pairs.truth.any():
+    if len(pairs) and not pairs.truth.any():
         raise UserError("No row to tune on has a label that the model knows. Check them with `core-tf inspect`.")
     return fit_decision(pairs, options)

@@ -12,6 +12,7 @@ import numpy as np
 
 from core_tf.answers.predictor import Predictor
 from core_tf.compute.options import ComputeOptions
+from core_tf.errors import UserError
 from core_tf.inference.explanation import Explanation, explain
 from core_tf.models import families
 from core_tf.runs.folder import RunFolder
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _DEFAULT_COMPUTE = ComputeOptions()
+_UNFINISHED = (
+    "{} is unfinished: its weights lack their blend, calibration or tuned rule, and so answer worse. Wait until its "
+    "training ends, or repeat its `core-tf train` command."
+)
 
 
 class RunPredictor(Predictor[PublishedModel, "NetworkScorer"]):
@@ -34,6 +39,14 @@ class RunPredictor(Predictor[PublishedModel, "NetworkScorer"]):
         self.run, stored = run, run.open_model()
         compute = _usable(compute, run.settings.model.model)
         super().__init__(stored.model, partial(load_scorer, run, stored, compute, one_device), **changes)
+
+    @classmethod
+    def for_export(cls, run: RunFolder, windows: int | None) -> RunPredictor:
+        if run.unfinished.exists():
+            raise UserError(_UNFINISHED.format(run.path))
+        predictor = cls(run, windows=windows, one_device=True)
+        predictor.warn_if_rule_does_not_fit()
+        return predictor
 
     @property
     def weights(self) -> Mapping[str, Any]:
@@ -55,6 +68,8 @@ class RunPredictor(Predictor[PublishedModel, "NetworkScorer"]):
 
     def warn_if_rule_does_not_fit(self) -> None:
         super().warn_if_rule_does_not_fit()
+        if self.run.unfinished.exists():
+            log.warning("%s", _UNFINISHED.format(self.run.path))
         if self.model.objective and not (self.model.is_tuned or self.has_callers_rule):
             log.warning(
                 "The thresholds for %s were fitted to earlier weights, so they do not apply. Let training finish, or "

@@ -11,8 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from core_tf.answers.decision import Prediction
-from core_tf.data.labels.label_set import listed
+from core_tf.data.labels.label_set import count_labels, listed
 from core_tf.data.labels.targets import UNJUDGED, Targets
+from core_tf.data.splitting.splits import text_keys
 from core_tf.errors import UserError
 from core_tf.evaluation.metrics import ENOUGH_ROWS, micro_f1, precision_recall_f1
 from core_tf.evaluation.pairs import as_matrix
@@ -42,7 +43,7 @@ def compare(scored: Scored, own: RunPredictor, other: RunPredictor, are_held_out
         examples, prediction, trained = list(compress(examples, ~trained)), prediction.rows(~trained), trained[~trained]
 
     other_names = _renamed(other.labels, own.labels, own.run.manifest.label_map)
-    labels = list(dict.fromkeys([*own.labels, *filter(None, other_names)]))
+    labels = list(dict.fromkeys([*own.labels, *filter(None, other_names), *count_labels(examples)]))
     if unshared := set(own.labels) ^ set(filter(None, other_names)):
         notes.append(f"Only one of the runs knows {listed(unshared)}. The other misses them wherever they are true.")
     known, other_prediction = sparse.csr_array(Targets.of(examples, labels).matrix), predict_all(other, examples)
@@ -53,12 +54,13 @@ def compare(scored: Scored, own: RunPredictor, other: RunPredictor, are_held_out
     if note := other.row_uses.caveats(examples).get("fitted_rows_note"):
         notes.append(f"For the other run: {note}")
 
-    comparison = {"run": str(other.run.path), **_figures(truth, first, second)}
+    texts = text_keys(examples)
+    comparison = {"run": str(other.run.path), **_figures(truth, first, second, texts)}
     comparison["labels"] = moved_labels(truth, first, second, labels)
     if trained.any():
         note = f"One run or both trained on {trained.sum():,} of the {len(examples):,} rows, so comparing is unfair"
         if not trained.all():
-            comparison["unseen"] = unseen = _figures(truth[~trained], first[~trained], second[~trained])
+            comparison["unseen"] = unseen = _figures(*(each[~trained] for each in (truth, first, second, texts)))
             note += f". On the other {unseen['rows']:,} the difference is {unseen['difference']:+.3f}"
         notes.append(f"{note}.")
         comparison["trained_rows"] = int(trained.sum())
@@ -93,8 +95,10 @@ def moved_labels(
     ]
 
 
-def _figures(truth: sparse.csr_array, first: sparse.csr_array, second: sparse.csr_array) -> dict[str, Any]:
-    difference = paired_bootstrap(truth, [first], [second])
+def _figures(
+    truth: sparse.csr_array, first: sparse.csr_array, second: sparse.csr_array, texts: np.ndarray
+) -> dict[str, Any]:
+    difference = paired_bootstrap(truth, [first], [second], texts)
     return {
         "rows": truth.shape[0],
         "own_micro_f1": micro_f1(truth, first),

@@ -13,17 +13,14 @@ from core_tf.answers.calibration import calibration_error
 from core_tf.answers.decision import Decision
 from core_tf.data.labels.label_set import count_labels, listed
 from core_tf.data.labels.structure import Structure
-from core_tf.data.labels.targets import Targets
 from core_tf.evaluation.metrics import (
     ENOUGH_ROWS,
-    decision_metrics,
     frequent_labels,
     label_counts,
     micro_f1,
     precision_recall_f1,
 )
 from core_tf.evaluation.ranking import best_pairs, ranking_metrics, top_k_metrics
-from core_tf.evaluation.significance import micro_f1_interval
 from core_tf.inference.held_out import Scored
 from core_tf.runs.folder import Manifest
 
@@ -40,23 +37,23 @@ def summarise(scored: Scored, decision: Decision, manifest: Manifest | None = No
     threshold = decision.thresholds[0] if len(set(decision.thresholds)) == 1 else "per label"
     summary: dict[str, Any] = {
         "rows": len(examples),
-        **decision_metrics(pairs, given),
+        **scored.metrics(),
         **ranking_metrics(pairs),
         **top_k_metrics(pairs, lacking),
         "micro_f1_all_labels": micro_f1(pairs.truth, given, lacking.sum()),
-        "micro_f1_interval": list(micro_f1_interval(pairs.truth, given)),
+        "micro_f1_interval": list(scored.micro_f1_interval()),
         "calibration_error": calibration_error(pairs),
         **({"sure": scored.whole_rows().figures()} if decision.sure else {}),
         **(_by_structure(scored, manifest.structure) if manifest else {}),
-        "baseline": _baseline(scored.targets, labels, manifest),
+        "baseline": _baseline(scored, manifest),
         **({"by_frequency": _by_frequency(scored, manifest.label_counts)} if manifest else {}),
         "threshold": "the model's own rule" if decision.by_decoder else threshold,
         "min_labels": decision.min_labels,
         "empty_predictions": empty,
         **scored.caveats,
     }
-    if len(examples) < ENOUGH_ROWS:
-        note = f"With fewer than {ENOUGH_ROWS} rows, the score is less sure than its interval says."
+    if scored.is_first.sum() < ENOUGH_ROWS:
+        note = f"With fewer than {ENOUGH_ROWS} different rows, the score is less sure than its interval says."
         log.info("%s", note)
         summary.update(micro_f1_interval_note=note)
     if pairs.scored < len(labels):
@@ -92,9 +89,8 @@ def summarise(scored: Scored, decision: Decision, manifest: Manifest | None = No
     if unknown:
         note = (
             f"The model does not know {len(unknown):,} of these rows' labels, which make {lacking.sum():,} of the "
-            f"{lacking.sum() + pairs.truth.sum():,} true pairs. They count as missed in the metrics of the best five, "
-            f"and in micro_f1_all_labels, which is {summary['micro_f1_all_labels']:.3f}. They are left out "
-            "of every other metric; their rows still count."
+            f"{lacking.sum() + pairs.truth.sum():,} true pairs. They count as missed in the micro averages and "
+            "among the best five."
         )
         log.warning("%s In this data: %s.", note, listed(unknown))
         summary.update(unknown_labels=_commonest(unknown), unknown_labels_note=note)
@@ -147,9 +143,11 @@ def _by_structure(scored: Scored, structure: Structure) -> dict[str, Any]:
     return parts
 
 
-def _baseline(targets: Targets, labels: Sequence[str], manifest: Manifest | None) -> dict[str, Any]:
+def _baseline(scored: Scored, manifest: Manifest | None) -> dict[str, Any]:
     """Scores giving every row the most frequent labels: those of training, or of these rows if it had none."""
+    targets, labels = scored.targets, scored.model.labels
     true, judged = targets.counts()
+    wanted = true.sum() + scored.lacking.sum()
     if manifest and any(manifest.label_counts):
         source, rows = "the training rows", manifest.data["train"]["rows"]
         judged_rows = [max(rows - manifest.unjudged_counts.get(name, 0), 1) for name in manifest.labels]
@@ -160,5 +158,5 @@ def _baseline(targets: Targets, labels: Sequence[str], manifest: Manifest | None
         "method": f"every row gets the most frequent labels of {source}",
         "labels": [labels[index] for index in chosen[:_MOST_NAMES]],
         "label_count": len(chosen),
-        "micro_f1": float(precision_recall_f1(true[chosen].sum(), judged[chosen].sum(), true.sum())[2]),
+        "micro_f1": float(precision_recall_f1(true[chosen].sum(), judged[chosen].sum(), wanted)[2]),
     }

@@ -95,6 +95,11 @@ class RunFolder(RunLayout):
         return Settings.from_values(self.manifest.settings)
 
     @property
+    def untagged(self) -> str | None:
+        """What the user said of rows whose labels are blank, which holds for later files too."""
+        return self.manifest.settings["untagged"]
+
+    @property
     def labels(self) -> LabelSet:
         manifest = self.manifest
         descriptions = {label: text.description for label, text in manifest.label_words.items()}

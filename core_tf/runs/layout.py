@@ -16,6 +16,7 @@ class RunLayout:
         self.best_weights = path / "best.safetensors"
         self.frozen_weights = path / "frozen.safetensors"
         self.candidate = path / "candidate.safetensors"
+        self.unfinished = path / "unfinished"  # There while the published weights await their finishing.
         self.checkpoints = path / "checkpoints"
         self.history = path / "history.json"
         self.tensorboard = path / "tensorboard"
@@ -31,5 +32,5 @@ class RunLayout:
 
     def all_paths(self) -> list[Path]:
         """Adds to `own_paths` what a folder may hold before it is a run, and what only some runs have."""
-        others = [self.path / name for name in (".lock", "estimator.json", "likelihood")]
+        others = [self.path / name for name in (".lock", "estimator.json", "likelihood", "unfinished")]
         return [*self.own_paths(), self._manifest, self.tensorboard, *others]

@@ -30,7 +30,8 @@ def manifest(stored: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         tokenizer = {"kind": "wordpiece", "special_tokens": _BERTS_TOKENS, "rules": rules}
         values["encoder"] = {"config": values["encoder"], "tokenizer": tokenizer, "hub_graph": values.pop("hub_graph")}
     values["encoder"] = {"model_type": "bert", "has_pooler": True, "prompt": "", "revision": None, **values["encoder"]}
-    values["settings"] = {"cautious": False, **values["settings"]}
+    # A run that does not note `untagged` and `unjudged` took what was not known for a no, unless its command says more.
+    values["settings"] = {"cautious": False, "untagged": "keep", "unjudged": "never", **values["settings"]}
     # `tune` has raised some folders to version 3, without their settings' sources.
     values["sources"] = values.get("sources") or dict.fromkeys(_CHANGED_IN_RECIPES, RESUMED)
     return values

@@ -89,17 +89,35 @@ def hold_out(plan: Plan) -> Holdout:
         return CrossValidated(data.rows, labels, folds) if folds else Unscored(data.rows, labels)
 
     if data.val:
-        holdout = HeldOut(data.rows, labels_of(data.rows), data.val, data.test)
+        train, val, test = data.rows, _unseen_validation_rows(plan), data.test
     else:
         train, val, test = _as_stored(plan) or split_rows(data.rows, seen, plan.splitting, training.seed)
+    if not val:
+        log.warning(
+            "The earlier run trained on nearly all of these rows, so there is no fair figure, and nothing to fit a "
+            "blend or a threshold on. Give --val rows that are new to it, or leave out --init_from."
+        )
+        return Unscored(data.rows, labels_of(data.rows))
+    if not data.val:
         column = plan.splitting.split_column
         log.info(
             "No --val: held out %d validation and %d test rows, %s. %d rows train.",
             *(len(val), len(test), f"by {column!r}" if column else "stratified by label", len(train)),
         )
-        holdout = HeldOut(train, labels_of(train), val, test)
+    holdout = HeldOut(train, labels_of(train), val, test)
     _warn_of_unfair_rows(holdout, plan)
     return holdout
+
+
+def _unseen_validation_rows(plan: Plan) -> Sequence[Example]:
+    """Leaves out of `--val` what the earlier run trained on. A resumed run keeps the rows that it began with."""
+    val = plan.data.val
+    if not plan.seen:
+        return val
+    kept = ~plan.seen.among(val) | np.isin(text_keys(val), text_keys(plan.run.held_out("val") if plan.resumes else ()))
+    if not kept.all():
+        log.info("Left out %d of the %d validation rows: the earlier run trained on them.", (~kept).sum(), len(val))
+    return list(compress(val, kept))
 
 
 def _as_stored(plan: Plan) -> list[list[Example]]:

@@ -14,10 +14,9 @@ from core_tf.answers.constraints import Constraints
 from core_tf.data.labels.label_set import LabelSet
 from core_tf.data.reading.options import Schema
 from core_tf.data.splitting.splits import date_range
-from core_tf.evaluation.metrics import micro_f1
-from core_tf.evaluation.significance import micro_f1_interval
 from core_tf.inference.held_out import score_out_of_fold
 from core_tf.inference.run_predictor import RunPredictor
+from core_tf.models import MODELS
 from core_tf.runs.folder import Manifest, RunFolder
 from core_tf.runs.objective import TuningObjective
 from core_tf.runs.published import PublishedModel
@@ -95,8 +94,11 @@ class Selection:
         model = PublishedModel.validated(self._labels, validation, self._reading, objective)
         if published and published.is_finished:
             model.write(run.candidate, weights)
-        else:
-            run.publish(model, weights)
+            return
+        training = run.settings.training
+        if training.blend_words or training.calibrate or MODELS[run.settings.model.model].shortlists or objective:
+            run.unfinished.touch()
+        run.publish(model, weights)
 
 
 def publish(finished: Draft) -> Validation:
@@ -108,6 +110,7 @@ def publish(finished: Draft) -> Validation:
             finished.out_of_fold.write(run.held_out_file(record.file))
         run.publish(finished.model, finished.weights)
     run.candidate.unlink(missing_ok=True)
+    run.unfinished.unlink(missing_ok=True)
     run.trim_checkpoints(keep_newest=plan.settings.training.keep_checkpoint)
     predictor = RunPredictor(run)
     _report_expected_score(predictor)
@@ -135,8 +138,7 @@ def _report_expected_score(predictor: RunPredictor) -> None:
         log.warning("No row has scored this model, so its quality is unknown. `core-tf evaluate --data` measures it.")
     elif validation.out_of_fold and predictor.windows == 1:
         scored = score_out_of_fold(predictor)
-        truth, predicted = scored.pairs.truth, scored.given
         log.info(
             "Expect a micro-F1 of about %.3f (95%% interval %.3f to %.3f), from the out-of-fold scores of %d rows.",
-            *(micro_f1(truth, predicted), *micro_f1_interval(truth, predicted), len(truth)),
+            *(scored.metrics()["micro_f1"], *scored.micro_f1_interval(), len(scored.examples)),
         )

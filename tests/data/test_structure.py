@@ -102,12 +102,20 @@ def test_only_the_map_drops_an_earlier_label(prepared):
     assert labels.absent == ("c",) and labels.structure.parents == {"e": "z"}
 
 
-def test_a_map_that_the_earlier_run_had_is_not_applied_to_it_again(prepared, caplog):
-    chain = {"a": "b", "b": "c"}
-    earlier = LabelSet({"b": 9, "c": 8}, label_map=chain)
-    assert prepared(rows_of("a"), None, chain, earlier).labels.inherited == {"b": 9, "c": 8}
-    prepared(rows_of("a"), earlier=earlier)
-    assert "The earlier run renamed 'a'" in caplog.text
+def test_a_map_that_the_earlier_run_had_holds_for_new_rows_and_is_not_applied_to_that_run_again(prepared):
+    swap = {"a": "b", "b": "a"}
+    earlier = LabelSet({"b": 9, "a": 8}, label_map=swap)
+    assert prepared(rows_of("a"), None, swap, earlier).labels.inherited == {"b": 9, "a": 8}
+    earlier = LabelSet({"plastic": 9}, label_map={"card": "plastic"})
+    assert prepared(rows_of("card"), earlier=earlier).labels.counts == {"plastic": 1}
+    assert prepared(rows_of("card", "plastic"), None, {"plastic": "cards"}, earlier).labels.counts == {"cards": 2}
+
+
+def test_a_chain_of_renames_is_followed_and_a_circle_is_refused(prepared):
+    chain = {"card": "plastic", "plastic": "cards", "junk": "spam", "spam": None}
+    assert prepared(rows_of("card", "plastic", "junk"), None, chain).labels.counts == {"cards": 2}
+    with pytest.raises(UserError, match="in a circle"):
+        prepared(rows_of("a"), None, {"a": "b", "b": "c", "c": "a"})
 
 
 def test_evident_structure_is_found_and_chance_is_not():

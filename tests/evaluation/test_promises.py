@@ -62,14 +62,22 @@ def test_empty_answers_are_trusted_only_as_far_as_they_were_right():
     assert np.array_equal(fit_sure_rule(rows, 0.9)(scores, predicted), predicted[:, 0])
 
 
-@pytest.mark.parametrize("per_label", [False, True])
-def test_a_margin_makes_the_target_precision_hold(per_label):
-    fresh, misses = pairs_of(20_000, 999), {None: 0, 0.9: 0}
-    for confidence, seed in ((confidence, seed) for confidence in misses for seed in range(30)):
-        options = ThresholdOptions(target_precision=0.9, precision_confidence=confidence, per_label=per_label)
+def correlated_pairs(rows, seed):
+    """Labels come in threes, which score alike and are right or wrong together."""
+    random = np.random.default_rng(seed)
+    logits = random.normal(-2, 5, (rows, 4))
+    truth = (random.random(logits.shape) < expit(logits)).repeat(3, axis=1)
+    return Pairs.from_arrays(truth, expit(logits.repeat(3, axis=1) + random.normal(0, 0.2, truth.shape)).astype("f4"))
+
+
+@pytest.mark.parametrize("rule", [{}, {"per_label": True, "shrinkage": 0}], ids=["shared", "per label"])
+def test_the_target_precision_holds_nine_times_in_ten_though_labels_are_correlated(rule):
+    fresh, options, figures = correlated_pairs(20_000, 999), ThresholdOptions(target_precision=0.9, **rule), []
+    for seed in range(40):
         with suppress(UserError):
-            given = fresh.given_by(fit_decision(pairs_of(150, seed), options))
-            misses[confidence] += (given & fresh.truth).sum() < 0.9 * given.sum()
-    assert misses[0.9] <= 4 < 9 <= misses[None]
-    with pytest.raises(UserError, match="at least 24 labels"):
-        fit_decision(pairs_of(8, 0), options)
+            given = fresh.given_by(fit_decision(correlated_pairs(300, seed), options))
+            figures.append((given & fresh.truth).sum() / np.array([given.sum(), fresh.truth.sum()]))
+    precisions, recalls = np.transpose(figures)
+    assert len(figures) > 30 and (precisions < 0.9).sum() <= 4 and recalls.mean() > 0.55
+    with pytest.raises(UserError, match="at least 24 that get a label"):
+        fit_decision(correlated_pairs(20, 0), options)

@@ -30,8 +30,8 @@ def test_low_scores_point_to_tune(caplog):
 
 def test_an_unknown_label_is_counted_and_its_treatment_stated():
     summary = at_one_half([Example(1, "", ("a", "c"))], ("a", "b"), np.array([[0.9, 0.1]]))
-    assert (summary["micro_f1"], summary["unknown_labels"]) == (1, {"c": 1})
-    assert "left out" in summary["unknown_labels_note"]
+    assert (summary["micro_f1"], summary["unknown_labels"]) == (2 / 3, {"c": 1})
+    assert "count as missed" in summary["unknown_labels_note"]
 
 
 def test_a_single_label_has_metrics():
@@ -72,7 +72,7 @@ def test_labels_that_the_model_lacks_are_counted_and_only_a_few_are_named():
         structure=Structure(), labels="ab", label_counts=[40, 3], unjudged_counts={}, data={"train": {"rows": 40}}
     )
     summary = summarise(scored, decision, manifest)
-    assert (summary["micro_f1"], summary["micro_f1_all_labels"], summary["recall_at_5"]) == (1, 2 / 3, 0.5)
+    assert (summary["micro_f1"], summary["micro_f1_all_labels"], summary["recall_at_5"]) == (2 / 3, 2 / 3, 0.5)
     assert (summary["unknown_label_count"], summary["unknown_pairs"], len(summary["unknown_labels"])) == (50, 50, 20)
     bands = [(band["training_rows"], band["true_pairs"], band["recall_at_5"]) for band in summary["by_frequency"]]
     assert bands == [("1 to 10", 0, 0), ("11 to 100", 50, 1)]

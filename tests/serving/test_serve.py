@@ -159,6 +159,7 @@ def test_it_is_on_loopback_with_a_status_and_docs_that_need_no_other_host(server
         (PREDICT, {"instances": ["a"] * 6}, 413, "--max_texts is 5"),
         (PREDICT, {"instances": ["a"] * 5}, 413, "--max_answer_bytes is 900"),
         (PREDICT, {"instances": ["a"], "top_k": 1}, 400, "/tag"),
+        (PREDICT, {"instances": ["a"], "without_label": ["bug"]}, 400, '"without_label" is unknown'),
         ("/tag", {"texts": ["a"] * 5, "top_k": 7}, 413, "--max_answer_bytes is 900"),
         ("/tag", {"texts": ["a"] * 6}, 413, "--max_texts is 5"),
         ("/tag", {"texts": ["a"], "topk": 1}, 400, '"topk" is unknown'),

@@ -9,4 +9,6 @@ def on_arrays(monkeypatch, tmp_path):
     monkeypatch.setattr("core_tf.training.fit.fitting.fit", arrays.fit)
     monkeypatch.setattr("core_tf.training.pipeline.load_scorer", arrays.load_scorer)
     monkeypatch.setattr("core_tf.inference.run_predictor.load_scorer", arrays.load_scorer)
+    # The table has no words to blend, so a command without a recipe gets none.
+    monkeypatch.setattr("core_tf.training.resolve.plan.with_default_recipe", lambda flags, data, run: flags)
     monkeypatch.chdir(tmp_path)

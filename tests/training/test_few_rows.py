@@ -151,7 +151,7 @@ def test_cores_label_tokens_start_from_their_names(tmp_path, vocabulary):
 @pytest.mark.parametrize(
     ("flags", "phrase"),
     [
-        ((), "--recipe=english"),
+        (("--model=core",), "--recipe=english"),
         (("--recipe=english", "--nolabel_words"), "--label_words"),
         (("--recipe=english", f"--val={TICKETS}"), "tune --data"),
         (("--recipe=english", "--folds=1"), "--folds=1"),

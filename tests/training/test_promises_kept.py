@@ -80,7 +80,35 @@ def test_sure_answers_are_marked_keep_their_promise_and_follow_new_weights():
 
     assert cli(*TRAIN, "--run_dir=run", "--calibrate", "--epochs=5").code == 0
     assert evaluated("run")["sure"]["coverage"] > len(right) / len(rows)
-    assert "no longer marked as sure" in cli("tune", "--run_dir=run").err and "sure" not in answers("run")[0]
+
+
+def test_a_later_tune_keeps_what_it_was_not_asked_to_change():
+    assert cli(*TRAIN, "--run_dir=run").code == 0
+
+    def objective(*flags):
+        assert cli("tune", "--run_dir=run", *flags).code == 0
+        return RunFolder(Path("run")).published().objective.describe()
+
+    assert objective("--sure_accuracy=0.9", "--objective=macro_f1") == "--objective=macro_f1 --sure_accuracy=0.9"
+    assert objective("--target_precision=0.9") == "--target_precision=0.9 --sure_accuracy=0.9"
+    assert objective("--per_label") == "--target_precision=0.9 --per_label --sure_accuracy=0.9"
+    assert "sure" in answers("run")[0]
+    assert objective("--sure_accuracy=0", "--objective=micro_f1", "--noper_label") == "--objective=micro_f1"
+    assert "sure" not in answers("run")[0]
+
+
+def test_a_repeated_text_counts_once_in_every_promise_interval_and_drift():
+    assert cli(*TRAIN, "--run_dir=run").code == 0
+    twelve = [*range(900, 912)]
+    arrays.write_rows(Path("once.jsonl"), twelve)
+    write_jsonl(Path("often.jsonl"), [{"text": row.text, "labels": row.labels} for row in arrays.rows(twelve)] * 20)
+    for promise in ("--sure_accuracy=0.9", "--target_precision=0.9"):
+        assert cli("tune", "--run_dir=run", "--data=often.jsonl", promise).refused_with("12 ", "cannot promise")
+    once, often = evaluated("run", "once"), evaluated("run", "often")
+    assert often["rows"] == 240 and often["micro_f1_interval"] == pytest.approx(once["micro_f1_interval"])
+    assert once["micro_f1_interval"][0] < once["micro_f1_interval"][1]
+    drifts = [cli("drift", "--run_dir=run", f"--data={name}.jsonl").json for name in ("once", "often")]
+    assert drifts[0]["unsure"] == drifts[1]["unsure"] and drifts[1]["rows"] == 12
 
 
 def test_training_rows_cannot_vouch_for_sure_answers_and_a_refusal_changes_nothing():
@@ -96,7 +124,7 @@ def test_tune_names_the_labels_that_it_never_gives_and_the_precisions_interval(m
     assert cli(*TRAIN, "--run_dir=run").code == 0
     result = cli("tune", "--run_dir=run", "--target_precision=0.9")
     low, high = result.json["fitted_on"]["precision_interval"]
-    assert result.json["never_given"] == ["delivery"] and "never gives 1 of the 3" in result.err and low < 0.91 < high
+    assert result.json["never_given"] == ["delivery"] and "never gives 1 of the 3" in result.err and 0.9 < low < high
 
 
 def test_the_structure_reaches_answers_and_figures_and_may_not_change_within_a_run():

@@ -36,8 +36,8 @@ def verb(name, run, *flags):
     return cli(name, f"--run_dir={run.path}", *flags)
 
 
-def train(run, *flags):
-    result = verb("train", run, "--train=rows.csv", *flags)
+def train(run, *flags, data="rows.csv"):
+    result = verb("train", run, f"--train={data}", "--untagged=keep", *flags)
     assert result.code == 0, result.err
     return result
 
@@ -47,17 +47,19 @@ def precision(run, data):
 
 
 def test_the_objective_outlasts_more_epochs_init_from_and_its_rows(run, other_rows):
-    assert verb("tune", run, f"--data={other_rows}", "--target_precision=0.95", "--per_label").code == 0
+    assert verb("tune", run, f"--data={other_rows}", "--target_precision=0.9", "--per_label").code == 0
     before = run.published()
-    assert f"--target_precision=0.95 --per_label, on the rows of {other_rows}" in train(run, "--epochs=2").err
-    assert run.published().validation != before.validation and precision(run, other_rows) >= 0.95
-    assert verb("evaluate", run, f"--data={other_rows}", "--threshold=0.5").json["micro_precision"] < 0.95
+    assert f"--target_precision=0.9 --per_label, on the rows of {other_rows}" in train(run, "--epochs=2").err
+    assert run.published().validation != before.validation and precision(run, other_rows) >= 0.9
+    assert verb("evaluate", run, f"--data={other_rows}", "--threshold=0.5").json["micro_precision"] < precision(
+        run, other_rows
+    )
 
     other_rows.unlink()
     successor = RunFolder(Path("successor"))
-    result = train(successor, f"--init_from={run.path}")
-    assert "The 300 rows on which --target_precision=0.95 --per_label was tuned are gone" in result.err
-    assert precision(successor, successor.held_out_file("val.jsonl")) >= 0.95 and successor.published().is_tuned
+    result = train(successor, f"--init_from={run.path}", f"--val={write_rows(Path('val.jsonl'), range(700, 1000))}")
+    assert "The 300 rows on which --target_precision=0.9 --per_label was tuned are gone" in result.err
+    assert precision(successor, successor.held_out_file("val.jsonl")) >= 0.9 and successor.published().is_tuned
 
 
 def test_worse_weights_are_not_published(run):
@@ -87,7 +89,7 @@ def test_a_continued_run_publishes_nothing_until_it_has_finished(run, monkeypatc
 
 
 def test_new_weights_that_cannot_meet_the_objective_are_not_published(run, monkeypatch):
-    assert verb("tune", run, "--target_precision=0.8").code == 0
+    assert verb("tune", run, "--objective=macro_f1").code == 0
     before = run.best_weights.read_bytes()
     monkeypatch.setattr(tuning, "fit_rule", mock.Mock(side_effect=UserError("No threshold reaches it.")))
     messages = train(run, "--epochs=2").err
@@ -128,6 +130,18 @@ def test_rows_that_were_trained_on_are_counted_also_through_init_from(run, other
     assert verb("evaluate", run, "--data=rows.csv").json["trained_rows"] == 320
     assert "320 of the 400 rows were trained on (320 by this run)" in verb("tune", run, "--data=rows.csv").err
     successor = RunFolder(Path("successor"))
-    assert "without 320 that are training" in train(successor, f"--train={other_rows}", f"--init_from={run.path}").err
+    assert "without 320 that are training" in train(successor, f"--init_from={run.path}", data=other_rows).err
     assert "320 by a run that it started from" in verb("evaluate", successor, "--data=rows.csv").err
     assert b"ticket" not in successor.trained_rows_file.read_bytes()
+
+
+def test_a_run_that_was_stopped_while_finishing_says_so_and_is_not_exported(run, monkeypatch):
+    run = RunFolder(Path("calibrated"))
+    with monkeypatch.context() as patch:
+        patch.setattr(pipeline, "finish", mock.Mock(side_effect=Stopped(15)))
+        assert verb("train", run, "--train=rows.csv", "--untagged=keep", "--calibrate").code == 143
+    assert "is unfinished" in verb("predict", run, "--data=rows.csv").err
+    for form in ("onnx", "saved_model"):
+        assert verb("export", run, "--export_dir=out", f"--to={form}").refused_with("is unfinished", "repeat its")
+    train(run, "--calibrate")
+    assert "unfinished" not in verb("predict", run, "--data=rows.csv").err

@@ -1,14 +1,15 @@
 """Which rows may fit a rule and which may grade it, over sequences of commands."""
 
 import random
+from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
 
 from core_tf.runs.folder import RunFolder
 from core_tf.training.finish import tuning
-from tests.support import cli
-from tests.training.arrays import numbers_of, write_rows
+from tests.support import cli, write_jsonl
+from tests.training.arrays import numbers_of, rows, write_rows
 
 pytestmark = pytest.mark.usefixtures("on_arrays")
 
@@ -51,7 +52,7 @@ def fitted(monkeypatch):
 def test_retraining_on_the_tuning_rows_fits_no_threshold_on_its_own_test_rows(fitted):
     old, more = file_of("old", range(400)), file_of("more", range(400, 700))
     succeed("train", f"--train={old}", "--run_dir=first")
-    succeed("tune", "--run_dir=first", f"--data={more}", "--target_precision=0.9")
+    succeed("tune", "--run_dir=first", f"--data={more}", "--per_label")
     succeed("train", f"--train={old},{more}", "--run_dir=second", "--init_from=first")
     assert RunFolder(Path("second")).published().is_tuned
     assert len(fitted) == 2 and len(fitted[1]) >= 30 and fitted[1] <= held_out("second", "val")
@@ -66,14 +67,23 @@ def test_one_remaining_tuning_row_does_not_set_the_thresholds(fitted):
     assert fitted[1] == set(range(600, 700))
 
 
-@pytest.mark.parametrize(("new_rows", "is_fair"), [(300, True), (0, False)])
-def test_init_from_holds_out_rows_that_the_earlier_run_never_trained_on_or_warns(new_rows, is_fair):
-    files = f"--train={file_of('old', range(400))}", f"--val={file_of('val', range(900, 950))}"
-    succeed("train", *files, "--run_dir=first")
-    more = file_of("more", range(400 + new_rows))
-    result = succeed("train", f"--train={more}", "--run_dir=second", "--init_from=first")
-    assert (min(held_out("second", "val") | held_out("second", "test")) >= 400) == is_fair
-    assert ("by a run that it started from" in result.err) != is_fair
+@pytest.mark.parametrize("choice", ["--seed=0", "--date_column=day", "--val=mixed.jsonl"])
+def test_init_from_never_holds_out_a_row_that_the_earlier_run_trained_on(choice):
+    succeed("train", f"--train={file_of('old', range(400))}", f"--val={file_of('val', range(900, 950))}", "--run_dir=a")
+    file_of("mixed", range(380, 420))
+    # The old rows are the latest, so that dates alone would hold them out.
+    dated = [
+        {"text": row.text, "labels": row.labels, "day": str(date(2020, 1, 1) + timedelta(day))}
+        for day, row in enumerate(rows([*range(420, 700), *range(400)]))
+    ]
+    succeed("train", f"--train={write_jsonl(Path('more.jsonl'), dated)}", "--run_dir=b", "--init_from=a", choice)
+    assert min(held_out("b", "val") | held_out("b", "test")) >= 400
+
+
+def test_init_from_without_new_rows_says_that_there_is_no_fair_figure():
+    succeed("train", f"--train={file_of('old', range(400))}", f"--val={file_of('val', range(900, 950))}", "--run_dir=a")
+    result = succeed("train", "--train=old.jsonl", "--run_dir=b", "--init_from=a")
+    assert "there is no fair figure" in result.err and result.json["best"]["val_micro_f1"] is None
 
 
 def test_evaluate_counts_the_rows_that_fitted_the_rule():
@@ -110,7 +120,7 @@ def test_no_row_grades_what_it_fitted_without_a_word(seed, fitted):
             trained |= numbers - held_out(run, "val") - held_out(run, "test")
             rule_rows = fitted[-1] if fitted else held_out(run, "val")
             assert not rule_rows & held_out(run, "test")
-            assert not rule_rows & trained - held_out(run, "val")  # A validation row that was trained on is warned of.
+            assert not rule_rows & trained
         else:
             flags = [f"--data={some_rows(f'tune-{step}')[0]}"] * (chance.random() < 0.7)
             if cli("tune", f"--run_dir={run}", "--per_label", *flags).code == 0:

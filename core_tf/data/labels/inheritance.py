@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from core_tf.data.examples import Example
 from core_tf.data.labels.label_set import LabelMap, LabelSet, listed
@@ -25,16 +25,6 @@ def inherited_labels(earlier: LabelSet, label_map: LabelMap) -> dict[str, int]:
         if name := renames.get(label, label):
             rows[name] += max(count, earlier.inherited.get(label, 0))
     return dict(rows)
-
-
-def warn_of_earlier_names(earlier: LabelSet, labels: Collection[str]) -> None:
-    """Warns of labels that the earlier run knew under another name, and that would now be learnt beside it."""
-    if again := [old for old, new in earlier.label_map.items() if new and old in labels and old not in earlier.counts]:
-        log.warning(
-            "The earlier run renamed %s, and these rows still have such names, which thus become new labels. Give its "
-            "--label_map again.",
-            listed(again),
-        )
 
 
 def with_absent_unjudged(rows: Sequence[Example], absent: Sequence[str], may_mask: bool) -> Sequence[Example]:

@@ -67,6 +67,20 @@ def count_labels(examples: Iterable[Example]) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
+def followed(label_map: LabelMap) -> dict[str, str | None]:
+    """Follows each chain of renames to its end, so that one label does not become two. Two names may swap."""
+
+    def end(old: str) -> str | None:
+        chain = [old]
+        while (new := label_map.get(chain[-1], chain[-1])) is not None and label_map.get(new, new) != chain[-1]:
+            if new in chain:
+                raise UserError(f"The label map goes in a circle: {' to '.join(map(repr, [*chain, new]))}. Break it.")
+            chain.append(new)
+        return new
+
+    return {old: end(old) for old in label_map}
+
+
 def relabel(examples: Sequence[Example], label_map: LabelMap) -> Sequence[Example]:
     """Renames, merges and drops labels. A merged label is unjudged where one part is, unless another part is a yes."""
 
@@ -85,9 +99,9 @@ def check_unjudged_pairs(count: int) -> None:
     """Refuses to mark more pairs of a row and a label as unjudged than memory would hold."""
     if count > limits.UNJUDGED_PAIRS:
         raise UserError(
-            f"--unjudged=by_file would leave {count:,} pairs of a row and a label unjudged, over the limit of "
-            f"{limits.UNJUDGED_PAIRS:,}. Among so many labels, most that a file never uses are just rare. List under "
-            '"unjudged" those that nobody looked for, or drop rare labels from the files.'
+            f"The files would leave {count:,} pairs of a row and a label unjudged, over the limit of "
+            f"{limits.UNJUDGED_PAIRS:,}. Among so many labels, most that a file never uses are just rare. Give "
+            '--unjudged=never, and list under "unjudged" those that nobody looked for.'
         )
 
 

@@ -11,10 +11,12 @@ import numpy as np
 
 from core_tf.data.examples import Example
 from core_tf.data.reading import label_cells, label_rows, plausibility, verdicts
+from core_tf.data.reading.blank_rows import are_blank, without_blank_rows
 from core_tf.data.reading.table import joined_text
 from core_tf.errors import UserError
 
 _FORMS = "y must hold label names (strings) for each text, or be a 0/1 matrix."
+_BLANKS = "Leave out the rows that nobody has tagged yet, and write [] where no label applies."
 
 
 class Classes(NamedTuple):
@@ -48,20 +50,22 @@ def texts(X: Any) -> list[str]:
 
 
 def training_data(
-    X: Any, y: Any, validation: Sequence[Any] | None = None, separator: str | None = None
+    X: Any, y: Any, validation: Sequence[Any] | None = None, separator: str | None = None, untagged: str | None = "keep"
 ) -> TrainingData:
     """The arguments of `fit` as examples. A validation matrix is matched to the columns of `y`."""
     y = list(y) if hasattr(y, "__next__") else y
-    train, columns = examples(X, y, separator=separator), matrix_columns(y)
+    train, columns = examples(X, y, None, separator, untagged), matrix_columns(y)
     if validation is None:
         return TrainingData(train, None, columns)
     if not isinstance(validation, (tuple, list)) or len(validation) != 2:
         raise UserError("validation must be a pair: texts, and their labels.")
     classes = Classes(columns or sorted({label for example in train for label in example.labels}), bool(columns))
-    return TrainingData(train, examples(validation[0], validation[1], classes, separator), columns)
+    return TrainingData(train, examples(validation[0], validation[1], classes, separator, untagged), columns)
 
 
-def examples(X: Any, y: Any, fitted: Classes | None = None, separator: str | None = None) -> list[Example]:
+def examples(
+    X: Any, y: Any, fitted: Classes | None = None, separator: str | None = None, untagged: str | None = "keep"
+) -> list[Example]:
     """Pairs texts with labels. Give `fitted` for any `y` after the one of `fit`; `separator` is `--label_separator`.
 
     A row of `y` is a list or set of names, a string of them, a dict from names to marks, or a row of a 0/1 matrix.
@@ -84,7 +88,8 @@ def examples(X: Any, y: Any, fitted: Classes | None = None, separator: str | Non
         given = {label for example in labelled for label in example.labels}
         if given and given.isdisjoint(map(str, fitted.names)):
             raise UserError("y holds names, but the model was fitted on a matrix without any. Give a matrix like that.")
-    return labelled
+    is_blank = [are_blank(cells) and not (row.labels or row.unjudged) for row, cells in zip(labelled, rows)]
+    return without_blank_rows(labelled, is_blank, untagged, "y", _BLANKS)
 
 
 def matrix_columns(y: Any) -> list[Any] | None:

@@ -13,6 +13,7 @@ from typing import Any
 from core_tf import limits
 from core_tf.data.examples import Example
 from core_tf.data.reading import adapters, label_cells, label_rows, names, paths, plausibility, verdicts
+from core_tf.data.reading.blank_rows import are_blank, without_blank_rows
 from core_tf.data.reading.cells import Mark, as_indicator
 from core_tf.data.reading.columns import Columns, LabelColumns
 from core_tf.data.reading.formats.detection import open_table
@@ -39,15 +40,20 @@ class Reading:
     label_form: str
     left_out: dict[str, int]  # Rows that the file itself marks as having no answer, by the reason.
     resolved: Schema  # To be given as `remembered` when a later file is read.
+    is_blank: list[bool]  # For each example: nothing says whether it has no label, or has not been tagged yet.
 
 
 def read_examples(
-    path: Path, options: ReadOptions = _NO_FLAGS, split_column: str | None = None, remembered: ReadOptions | None = None
+    path: Path,
+    options: ReadOptions = _NO_FLAGS,
+    split_column: str | None = None,
+    remembered: ReadOptions | None = None,
+    untagged: str | None = "keep",
 ) -> list[Example]:
     """A labelled file's examples. Logs which columns they came from."""
     reading = read_file(path, options, split_column, remembered)
     log_columns(path, reading)
-    return reading.examples
+    return without_blank_rows(reading.examples, reading.is_blank, untagged, path)
 
 
 def warn_of_left_out_rows(table: Table) -> None:
@@ -111,6 +117,7 @@ def _read(
         log.warning(
             "%s: the columns share names, so each label starts with its column's. %s joins them.", table.source, joined
         )
+    answered = {(example.id, example.text) for example, (_, cells) in zip(examples, rows) if not are_blank(cells)}
     examples, marks = _scored(table, examples, rows, said.marks, options.blanks if chosen.are_indicators else "no")
     examples, marks = _joined(table, examples, marks, said.has_verdicts)
     by_column = chosen.are_indicators and not table.has_lists
@@ -127,6 +134,10 @@ def _read(
         "one yes-or-no column each" if chosen.are_indicators else _label_form(said),
         dict(table.left_out),
         _resolve(table, columns, chosen, said, options),
+        [
+            options.blanks != "no" and not (row.labels or row.unjudged or (row.id, row.text) in answered)
+            for row in examples
+        ],
     )
 
 

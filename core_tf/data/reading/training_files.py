@@ -13,6 +13,7 @@ from typing import NamedTuple
 from core_tf.data.examples import Example
 from core_tf.data.labels.label_set import check_unjudged_pairs, count_labels, listed
 from core_tf.data.reading.adapters import review
+from core_tf.data.reading.blank_rows import without_blank_rows
 from core_tf.data.reading.formats.detection import open_table
 from core_tf.data.reading.options import ReadOptions, Schema
 from core_tf.data.reading.reader import log_columns, read_file, warn_of_left_out_rows
@@ -23,7 +24,8 @@ from core_tf.errors import UserError
 from core_tf.terminal import printable
 
 log = logging.getLogger(__name__)
-_FALSE_ALARMS = 0.05  # The chance of a warning about a file whose rows are like those of the others.
+_FEW_ROWS = 10  # A file of fewer, which all have one label, shows nothing about other files.
+_FALSE_ALARMS = 0.05  # The chance that a file whose rows are like the others' gets an unjudged label.
 
 
 class _File(NamedTuple):
@@ -44,37 +46,39 @@ def read_training_files(
     options: ReadOptions,
     split_column: str | None,
     *,
-    by_file: bool = False,
+    unjudged: str | None = None,
+    untagged: str | None = None,
     declared: Collection[str] = (),
     label_map: Mapping[str, str | None] | None = None,
     remembered: Schema | None = None,
 ) -> tuple[list[Example], Schema]:
     """Joins the files' rows, and gives how the first was read. A row replaces those of earlier files with its text.
 
-    With `by_file`, a label that a file never uses is unjudged on its rows. Names that `label_map` joins count as one
-    label. A reviewer may type any name that is `declared`, mapped, or in another file. `remembered` is how an
-    earlier run read its files.
+    `unjudged` and `untagged` are those flags. Names that `label_map` joins count as one label. A reviewer may type any
+    name that is `declared`, mapped, or in another file. `remembered` is how an earlier run read its files.
     """
     renamed = label_map or {}
     known = {*declared, *renamed, *filter(None, renamed.values())}
-    files, schema = _read_files(paths, options, split_column, known, remembered)
+    files, schema = _read_files(paths, options, split_column, known, remembered, untagged)
     names = {name for file in files for name in file.names if renamed.get(name, name)}
     used = [{renamed.get(name, name) for name in file.names} for file in files]
     unused = [{name for name in names if renamed.get(name, name) not in own} for own in used]
-    if not by_file:
-        _warn_of_unused_labels(files, unused)
-    else:
-        check_unjudged_pairs(sum(len(file.rows) * len(absent) for file, absent in zip(files, unused)))
+    not_judged = unused if unjudged == "by_file" else [set() for _ in files] if unjudged else _unlikely(files, unused)
+    check_unjudged_pairs(sum(len(file.rows) * len(own) for file, own in zip(files, not_judged)))
     examples: list[Example] = []
-    for file, absent in zip(files, unused):
-        added = tuple(sorted(absent)) if by_file else ()
+    for file, absent, added in zip(files, unused, (tuple(sorted(own)) for own in not_judged)):
         rows = [row._replace(unjudged=row.unjudged + added) for row in file.rows] if added else file.rows
         examples = _corrected(examples, file.path, rows, absent) if examples else rows
     return examples, schema or remembered or Schema(**dataclasses.asdict(options))
 
 
 def _read_files(
-    paths: Sequence[Path], options: ReadOptions, split_column: str | None, known: set[str], remembered: Schema | None
+    paths: Sequence[Path],
+    options: ReadOptions,
+    split_column: str | None,
+    known: set[str],
+    remembered: Schema | None,
+    untagged: str | None,
 ) -> tuple[list[_File], Schema | None]:
     """Reads the user's own files by the flags, and then the tables of `review`, whose names are checked by them."""
     files: dict[Path, _File] = {}
@@ -85,7 +89,7 @@ def _read_files(
         log_columns(path, reading)
         names = {name for row in reading.examples for name in (*row.labels, *row.unjudged)}
         names.update(reading.label_columns if reading.resolved.indicators else ())
-        files[path] = _File(path, reading.examples, names)
+        files[path] = _File(path, without_blank_rows(reading.examples, reading.is_blank, untagged, path), names)
         first = first or reading.resolved
     for path, table in reviewed.items():
         answers = review.read_answers(table, known.union(*(file.names for file in files.values())))
@@ -154,19 +158,25 @@ def _corrected(examples: list[Example], path: Path, rows: list[Example], absent:
     return kept + merged
 
 
-def _warn_of_unused_labels(files: Sequence[_File], unused: Sequence[set[str]]) -> None:
-    """Warns of labels whose rows would hardly all miss a file by chance, were they dealt among the files at random."""
-    counts = count_labels(row for file in files for row in file.rows)
+def _unlikely(files: Sequence[_File], unused: Sequence[set[str]]) -> list[set[str]]:
+    """Finds each file's unused labels whose rows would hardly all miss it, were they dealt to the files at random."""
+    counts, found = count_labels(row for file in files for row in file.rows), []
     for file, absent in zip(files, unused):
-        unlikely = []
-        for name in absent & counts.keys():
-            elsewhere = sum(len(other.rows) for other, lacks in zip(files, unused) if name not in lacks)
-            if (elsewhere / (elsewhere + len(file.rows))) ** counts[name] * len(counts) < _FALSE_ALARMS:
-                unlikely.append(name)
-        if unlikely:
-            log.warning(
-                "%s never uses %s, which is unlikely to be chance. Its rows train as a no; if nobody judged them for "
-                "that, give --unjudged=by_file.",
-                file.path.name,
-                listed(unlikely),
+        others = {
+            name: sum(len(other.rows) for other, lacks in zip(files, unused) if name not in lacks)
+            for name in absent & counts.keys()
+        }
+        chances = {name: (rows / (rows + len(file.rows))) ** counts[name] for name, rows in others.items()}
+        found.append(own := {name for name, chance in chances.items() if chance * len(counts) < _FALSE_ALARMS})
+        own -= {name for name in own if counts[name] == others[name] < _FEW_ROWS}
+        if always := [name for name in own if counts[name] == others[name]]:
+            raise UserError(
+                f"{file.path.name} never uses {listed(always)}, and the files that do have that on every row. If the "
+                "files are sorted by label, give --unjudged=never. Else add rows that were judged not to have it."
             )
+        if own:
+            log.info(
+                "%s never uses %s, which is hardly chance, so that is unjudged there. --unjudged=never makes it a no.",
+                *(file.path.name, listed(own)),
+            )
+    return found

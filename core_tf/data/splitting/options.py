@@ -4,10 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from core_tf.data.splitting.dates import check_date_format
 from core_tf.errors import UserError
 from core_tf.options import Options, option
+
+
+def untagged_option() -> Any:
+    return option(
+        None,
+        "keep: a blank label cell means that no label applies. skip: leave out such rows.",
+        choices=("keep", "skip"),
+    )
 
 
 @dataclass(frozen=True)
@@ -24,14 +33,14 @@ class PrepareOptions(Options):
     group_column: str | None = option(None, "Keep rows that share this column's value on one side.")
     min_label_count: int = option(1, "Drop labels that are on fewer rows.", at_least=1)
     label_map: Path | None = option(None, "A JSON object from old label names to new; null drops a label.")
-    untagged: str = option("keep", "What to do with rows that have no label.", choices=("keep", "skip"))
+    untagged: str | None = untagged_option()
     untagged_data: Path | None = option(
         None, "More of your texts: for --teacher to score, or to set the rule of a model without --train."
     )
     unjudged: str | None = option(
         None,
-        "by_file: a label that one of the files never uses is unjudged on its rows, not a no.",
-        choices=("by_file",),
+        "Whether a label that one of the files never uses is unjudged on its rows; else where that is not chance.",
+        choices=("by_file", "never"),
     )
 
     def __post_init__(self) -> None:

@@ -12,8 +12,16 @@ from pathlib import Path
 from core_tf import limits
 from core_tf.data.examples import Example
 from core_tf.data.labels.declared import Declared, read_declared_labels
-from core_tf.data.labels.inheritance import inherited_labels, new_renames, warn_of_earlier_names
-from core_tf.data.labels.label_set import LabelSet, check_unjudged_pairs, count_labels, listed, relabel, similar_names
+from core_tf.data.labels.inheritance import inherited_labels, new_renames
+from core_tf.data.labels.label_set import (
+    LabelSet,
+    check_unjudged_pairs,
+    count_labels,
+    followed,
+    listed,
+    relabel,
+    similar_names,
+)
 from core_tf.data.labels.texts import label_words
 from core_tf.data.reading.options import ReadOptions, Schema
 from core_tf.data.reading.plausibility import show_row
@@ -49,12 +57,15 @@ def prepare_files(
 ) -> Dataset:
     """Reads the training files, then the validation file in the same way as the first, and prepares their rows."""
     declared = read_declared_labels(options.labels, reading.encoding) if options.labels else Declared({})
-    label_map, by_file = read_label_map(options.label_map), options.unjudged == "by_file"
-    known = {*declared.descriptions, *earlier.counts}
+    label_map, known = read_label_map(options.label_map, earlier), {*declared.descriptions, *earlier.counts}
     examples, schema = read_training_files(
-        train, reading, options.split_column, by_file=by_file, declared=known, label_map=label_map
+        *(train, reading, options.split_column),
+        unjudged=options.unjudged,
+        untagged=options.untagged,
+        declared=known,
+        label_map=label_map,
     )
-    val_rows = read_examples(val, reading, remembered=schema) if val else None
+    val_rows = read_examples(val, reading, None, schema, options.untagged) if val else None
     data = prepare(examples, val_rows, options, schema, earlier, declared)
     if not options.untagged_data:
         return data
@@ -115,8 +126,8 @@ def prepare(
 
 def _final_labels(train: Sequence[Example], options: PrepareOptions, earlier: LabelSet, file: Declared) -> LabelSet:
     """Decides which labels there are, under which names, and in what structure."""
-    label_map = read_label_map(options.label_map)
-    if label_map:
+    label_map = read_label_map(options.label_map, earlier)
+    if options.label_map:
         present = {*count_labels(train), *earlier.counts}
         log.info("The label map changes %d labels.", len(label_map.keys() & present))
         if absent := label_map.keys() - present - earlier.label_map.keys():
@@ -128,7 +139,6 @@ def _final_labels(train: Sequence[Example], options: PrepareOptions, earlier: La
         structure = structure.overridden(file.structure.renamed(label_map), declared)
     structure.check({*count_labels(rows), *declared, *inherited})
     counts = count_labels(structure.completed(rows))
-    warn_of_earlier_names(earlier, counts)
     if options.labels:
         _report_declared(options.labels, declared, {**inherited, **counts})
     named = {*declared, *inherited, *structure.parents.values()}
@@ -143,11 +153,15 @@ def _final_labels(train: Sequence[Example], options: PrepareOptions, earlier: La
     return LabelSet(descriptions=declared, label_map=label_map, structure=structure, inherited=inherited)
 
 
-def read_label_map(path: Path | None) -> dict[str, str | None]:
+def read_label_map(path: Path | None, earlier: LabelSet) -> dict[str, str | None]:
+    """Gives each old name its final one. What the run of `--init_from` renamed stays renamed."""
     mapping = read_json(path) if path else {}
     if not isinstance(mapping, dict) or not all(new is None or isinstance(new, str) for new in mapping.values()):
         raise UserError(f'{path} must be a JSON object such as {{"Billing": "billing", "spam": null}}.')
-    return {old: new or None for old, new in mapping.items()}
+    renamed = {old: new for old, new in earlier.label_map.items() if new and old not in earlier.counts}
+    # A name that the new map leads to is a label again.
+    kept = {old: new for old, new in renamed.items() if old not in mapping.values()}
+    return followed({**kept, **{old: new or None for old, new in mapping.items()}})
 
 
 def _report_declared(path: Path, declared: Mapping[str, str], counts: Mapping[str, int]) -> None:

@@ -39,13 +39,18 @@ def text_keys(examples: Sequence[Example]) -> np.ndarray:
     return np.fromiter((text_key(example.text) for example in examples), np.uint64, len(examples))
 
 
+def first_of_each_text(examples: Sequence[Example]) -> np.ndarray:
+    """Marks the rows whose text no earlier row has."""
+    return np.isin(np.arange(len(examples)), np.unique(text_keys(examples), return_index=True)[1])
+
+
 def split_rows(
     examples: Sequence[Example], seen: np.ndarray, options: PrepareOptions, seed: int
 ) -> list[list[Example]]:
     """Gives the training, validation and test rows.
 
-    `seen` marks the rows that the starting weights were trained on. They are not held out if there are enough others,
-    unless dates decide.
+    `seen` marks the rows that the starting weights were trained on, which are never held out. If too few others are
+    left for a fair figure, all rows train.
     """
     groups = linked_rows(examples, by_key=bool(options.group_column))
     if len(groups) < 2:
@@ -55,10 +60,10 @@ def split_rows(
     shares = [1 - val - test, val, test]
     dates = _dates(examples, options) if options.date_column else []
     sides = _by_date(groups, dates, shares) if dates else _stratified(groups, examples, shares, seed)
-    if not dates and any(seen[group].any() for group in [*sides[_VAL], *sides[_TEST]]):
-        sides = _among_unseen(groups, examples, seen, shares, seed) or sides
     if not sides[_VAL]:
         sides[_VAL].append(sides[_TEST].pop(0) if sides[_TEST] else sides[_TRAIN].pop())
+    if any(seen[group].any() for group in [*sides[_VAL], *sides[_TEST]]):
+        sides = _among_unseen(groups, examples, seen, shares, seed, dates)
     if dates:
         _log_date_ranges(sides, dates)
     return [[examples[row] for row in sorted(row for group in side for row in group)] for side in sides]
@@ -98,16 +103,24 @@ def linked_rows(examples: Sequence[Example], by_key: bool) -> list[Group]:
 
 
 def _among_unseen(
-    groups: list[Group], examples: Sequence[Example], seen: np.ndarray, shares: list[float], seed: int
-) -> list[list[Group]] | None:
+    groups: list[Group],
+    examples: Sequence[Example],
+    seen: np.ndarray,
+    shares: list[float],
+    seed: int,
+    dates: list[datetime],
+) -> list[list[Group]]:
     """Holds out only groups without a `seen` row, and at most half of those, since the new rows must also train."""
     trained, unseen = ([group for group in groups if seen[group].any() == is_seen] for is_seen in (True, False))
     wanted, available = (1 - shares[_TRAIN]) * len(examples), sum(map(len, unseen))
     held = min(wanted, available / 2)
     if held < min(wanted, _LEAST_UNSEEN_HELD_OUT):
-        return None
+        return [groups, [], []]
     val, test = (share * len(examples) * held / wanted / available for share in shares[_VAL:])
-    return _stratified(unseen, examples, [1 - val - test, val, test], seed, trained)
+    if not dates:
+        return _stratified(unseen, examples, [1 - val - test, val, test], seed, trained)
+    sides = _by_date(unseen, dates, [1 - val - test, val, test])
+    return [trained + sides[_TRAIN], *sides[_VAL:]]
 
 
 def _stratified(
@@ -148,7 +161,8 @@ def _stratified(
 def _by_date(groups: list[Group], dates: list[datetime], shares: list[float]) -> list[list[Group]]:
     """Deals groups by date: the latest test, and those before them validate. Duplicates go with their earliest."""
     groups.sort(key=lambda group: min(dates[row] for row in group))
-    ends = [math.floor(share * len(dates) + 0.5) for share in (shares[_TRAIN], 1 - shares[_TEST])]
+    rows = sum(map(len, groups))
+    ends = [math.floor(share * rows + 0.5) for share in (shares[_TRAIN], 1 - shares[_TEST])]
     sides: list[list[Group]] = [[], [], []]
     dealt = 0
     for group in groups:

@@ -8,7 +8,11 @@ from typing import Any
 
 from core_tf.encoders.architectures import Architecture, EncoderConfig, check_supported
 
-_SUPPORTED = {"hidden_activation": ("gelu",), **dict.fromkeys(("attention_bias", "mlp_bias", "norm_bias"), (False,))}
+_SUPPORTED = {
+    "hidden_activation": ("gelu",),
+    "rope_scaling": (None,),
+    **dict.fromkeys(("attention_bias", "mlp_bias", "norm_bias"), (False,)),
+}
 
 
 @dataclass(frozen=True)

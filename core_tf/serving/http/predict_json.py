@@ -9,7 +9,18 @@ from core_tf.answers.decision import Prediction
 from core_tf.data.reading.table import joined_text
 from core_tf.errors import UserError
 from core_tf.limits import LABELS_ALL_SCORED
-from core_tf.serving.http.rest import FLAG, NUMBER, STRINGS, Asked, Limits, list_of, object_of, parsed, shown
+from core_tf.serving.http.rest import (
+    FLAG,
+    NUMBER,
+    STRINGS,
+    Asked,
+    Limits,
+    check_keys,
+    list_of,
+    object_of,
+    parsed,
+    shown,
+)
 from core_tf.serving.predictor import OnnxPredictor
 
 _SIGNATURE, _INPUT = "serving_default", "text"
@@ -27,7 +38,7 @@ ANSWER = object_of(
 def read(body: bytearray, predictor: OnnxPredictor, limits: Limits) -> Asked:
     """Reads a request, and refuses it before any scoring if its answer would be too large."""
     request, labels = parsed(body, _FORM), predictor.labels
-    if "top_k" in request:  # TF Serving ignores other keys, but whoever sends this one counts on it.
+    if "top_k" in request:
         raise UserError('This route has no top_k. Send {"texts": […], "top_k": 5} to /tag.')
     texts = _texts(request, limits)
     width = len(labels) if len(labels) <= LABELS_ALL_SCORED else predictor.scorer.width
@@ -61,6 +72,7 @@ def answer(asked: Asked, prediction: Prediction, predictor: OnnxPredictor) -> di
 
 
 def _texts(request: dict[str, Any], limits: Limits) -> list[str]:
+    check_keys(request, (*REQUEST["properties"], "signature_name"))  # TF Serving ignores others, misspelt ones too.
     if ("instances" in request) == ("inputs" in request):
         raise UserError(f'The body must have either "instances" or "inputs". {_FORM}')
     if (signature := request.get("signature_name", "")) not in ("", _SIGNATURE):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +59,11 @@ def parsed(body: bytearray, form: str) -> dict[str, Any]:
     if not isinstance(request, dict):
         raise UserError(f"The body must be an object. {form}")
     return request
+
+
+def check_keys(request: dict[str, Any], keys: Collection[str]) -> None:
+    if unknown := [key for key in request if key not in keys]:
+        raise UserError(f"The key {shown(unknown[0])} is unknown. The keys are {', '.join(keys)}.")
 
 
 def shown(value: Any) -> str:

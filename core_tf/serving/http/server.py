@@ -16,6 +16,7 @@ from core_tf.serving.http.routes import application
 log = logging.getLogger(__name__)
 _SECONDS_TO_FINISH = 30
 _SECONDS_UNREAD = 30
+_SECONDS_IDLE = 620  # A load balancer keeps a connection for up to 600, and answers 502 if we close it first.
 
 
 def listening(host: str, port: int) -> socket.socket:
@@ -36,6 +37,7 @@ def serve(model: LiveModel, listener: socket.socket, limits: Limits) -> None:
     address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
     log.info("Serving %s/v1/models/%s:predict, which %s/docs describes.", address, quote(model.name), address)
     app = application(model, limits)
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_SECONDS_TO_FINISH)).run(
-        [listener]
+    config = uvicorn.Config(
+        app, log_level="warning", timeout_graceful_shutdown=_SECONDS_TO_FINISH, timeout_keep_alive=_SECONDS_IDLE
     )
+    uvicorn.Server(config).run([listener])

@@ -19,6 +19,7 @@ from core_tf.serving.http.rest import (
     STRINGS,
     Asked,
     Limits,
+    check_keys,
     list_of,
     object_of,
     parsed,
@@ -40,8 +41,7 @@ ANSWER = object_of(answers=list_of(object_of(labels=STRINGS, scores=_SCORES, sur
 
 def read(body: bytearray, predictor: OnnxPredictor, limits: Limits) -> Asked:
     request = parsed(body, _FORM)
-    if unknown := [key for key in request if key not in _KEYS]:
-        raise UserError(f"The key {shown(unknown[0])} is unknown. The keys are {', '.join(_KEYS)}.")
+    check_keys(request, _KEYS)
     if not isinstance(values := request.get("texts"), list):
         raise UserError(f"texts is {shown(values) if 'texts' in request else 'missing'}, and must be a list. {_FORM}")
     limits.check_texts(len(values))

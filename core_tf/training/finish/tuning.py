@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,12 @@ from scipy.special import expit
 from core_tf.answers.calibration import Calibration, fit_calibration
 from core_tf.answers.options import ThresholdOptions
 from core_tf.answers.predictor import Predictor, Scores
-from core_tf.answers.promises import share_interval
-from core_tf.answers.sureness import CONFIDENCE, fit_sure_rule
+from core_tf.answers.promises import CONFIDENCE
+from core_tf.answers.sureness import fit_sure_rule
 from core_tf.data.examples import Example
-from core_tf.data.reading.reader import read_examples
+from core_tf.data.reading.reader import read_file
 from core_tf.errors import UserError
-from core_tf.evaluation.metrics import ENOUGH_ROWS, decision_metrics
+from core_tf.evaluation.metrics import ENOUGH_ROWS
 from core_tf.inference.held_out import Scored, cross_fitted_for, fit_rule, predict_all, score_rows
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.runs.folder import RunFolder
@@ -33,19 +33,24 @@ log = logging.getLogger(__name__)
 _LEAST_ROWS = 10  # For a rule that nobody asked to fit on so few.
 
 
-def tune(predictor: RunPredictor, scored: Scored, options: ThresholdOptions, rows: TuningRows | None) -> dict[str, Any]:
+def tune(predictor: RunPredictor, scored: Scored, given: Mapping[str, Any], rows: TuningRows | None) -> dict[str, Any]:
     """Fits a rule on the `scored` rows, publishes the model with it, and compares the two rules.
 
-    `rows` says where the examples came from, unless they are the run's own. The run must have been `claimed` before
-    `predictor` was made.
+    `given` holds the flags that change the run's objective. `rows` says where the examples came from, unless they are
+    the run's own. The run must have been `claimed` before `predictor` was made.
     """
     run, before, examples = predictor.run, predictor.model, scored.examples
+    options = (before.objective.options if before.objective else ThresholdOptions()).changed(given)
+    objective = TuningObjective(options, predictor.windows, rows)
+    if options != ThresholdOptions().changed(given):
+        log.info(
+            "With what the run keeps of its objective, this fits %s. --sure_accuracy=0, --noper_label and "
+            "--objective=micro_f1 each undo a part.",
+            objective.describe(),
+        )
     scored = _unflattered(run, predictor, scored, options)
     is_fair = np.ones(len(examples), bool) if scored.is_out_of_fold else ~predictor.row_uses.trained.among(examples)
-    objective = TuningObjective(options, predictor.windows, rows)
     model = _fit(run, scored, objective, is_fair, examples if rows else ())
-    if before.decision.sure and not options.sure_accuracy:
-        log.warning("Answers are no longer marked as sure, since their rule has changed. Add --sure_accuracy for that.")
     after = _answered_by(model, scored)
     never = ~np.isin(np.arange(len(model.labels)), after.prediction.labels[after.prediction.predicted])
     result: dict[str, Any] = {
@@ -112,7 +117,7 @@ def _unflattered(
 ) -> Scored:
     """Scores the rows that fitted a shortlist's combiner again, by one that did not see them, if they are to vouch."""
     has_combiner = scored.prediction.shortlist is not None and scored.model.validation.blend
-    if not (has_combiner and (options.sure_accuracy or options.target_precision)):
+    if not (has_combiner and options.promises):
         return scored
     from core_tf.training.finish.shortlist import answers_without_own_rows
 
@@ -132,14 +137,15 @@ def _fit(
     ):
         calibration = fit_calibration(scored.pairs[np.flatnonzero(is_fair)], model.calibration, scored.is_out_of_fold)
         model = dataclasses.replace(model, calibration=calibration)
-    decision = fit_rule(_answered_by(model, scored, decides=False).pairs, options)
+    pairs, may_vouch = _answered_by(model, scored, decides=False).pairs, is_fair & scored.is_first
+    if options.promises and not may_vouch.all():
+        log.warning("%d rows cannot vouch for a promise: they trained the model, or repeat a text.", (~may_vouch).sum())
+    decision = fit_rule(pairs[np.flatnonzero(may_vouch)] if options.target_precision else pairs, options)
     model = model.tuned(decision, objective, users_rows)
     if options.sure_accuracy:
         whole = _answered_by(model, scored).whole_rows(is_fair)
-        if left_out := len(is_fair) - len(whole.is_right):
-            log.warning(
-                "%d rows cannot vouch for sure answers: they trained the model, or are partly judged.", left_out
-            )
+        if left_out := may_vouch.sum() - len(whole.is_right):
+            log.warning("%d rows cannot vouch for sure answers, since they are partly judged.", left_out)
         sure = fit_sure_rule(whole, options.sure_accuracy)
         model = dataclasses.replace(model, decision=dataclasses.replace(decision, sure=sure))
     _warn_if_few(len(scored.examples))
@@ -159,8 +165,7 @@ def _answered_by(model: PublishedModel, scored: Scored, decides: bool = True) ->
 
 def _comparison(old: Scored, new: Scored, title: str, with_sure: bool = False) -> dict[str, Any]:
     """Sets the metrics of the new rule's labels beside those of the old rule's."""
-    before, after = (decision_metrics(each.pairs, each.given) for each in (old, new))
-    interval = share_interval(int((new.given & new.pairs.truth).sum()), int(new.given.sum()))
+    before, after, interval = old.metrics(), new.metrics(), new.precision_and_recall_intervals()[0]
     comparison = {"rows": len(old.examples), "before": before, "after": after, "precision_interval": list(interval)}
     if with_sure and new.prediction.sure is not None:
         comparison["sure"] = new.whole_rows().figures()
@@ -204,7 +209,8 @@ def _usable_tuning_rows(
 def _read_again(rows: TuningRows, model: PublishedModel) -> Sequence[Example]:
     if not rows.path:
         raise UserError("The run does not know of a file that holds them.")
-    examples = read_examples(Path(rows.path), rows.reading, remembered=model.reading)
-    if TuningRows.of(examples, None, rows.reading).sha256 != rows.sha256:
-        raise UserError(f"{rows.path} now holds other texts.")
-    return examples
+    reading = read_file(Path(rows.path), rows.reading, remembered=model.reading)
+    for examples in (reading.examples, [row for row, blank in zip(reading.examples, reading.is_blank) if not blank]):
+        if TuningRows.of(examples, None, rows.reading).sha256 == rows.sha256:
+            return examples
+    raise UserError(f"{rows.path} now holds other texts.")

@@ -25,6 +25,7 @@ from core_tf.runs.folder import RunFolder
 from core_tf.runs.migrate import RESUMED
 from core_tf.runs.settings import CaseOptions, Settings, TrainingOptions
 from core_tf.runs.trained_rows import TrainedRows
+from core_tf.training.resolve.default_recipe import with_default_recipe
 
 log = logging.getLogger(__name__)
 _CASE_DEFAULTS = (
@@ -33,6 +34,7 @@ _CASE_DEFAULTS = (
 )
 _STARTED_FROM_WORDS = ("bert_peak", "core_peak", SHORTLIST_MODEL)
 _CHOOSE_HELD_OUT = ("val_share", "test_share", "date_column", "date_format", "group_column")
+_READ_THE_UNKNOWN = ("untagged", "unjudged")
 _STUDENT_MODELS = ("bert_peak", "bert_mean", SHORTLIST_MODEL)
 _MOST_HELD_OUT_FOR_A_SHORTLIST = 3000  # Most of its labels have few rows, so they miss each one that is held out.
 
@@ -70,13 +72,20 @@ class Plan:
 
     @property
     def stored_settings(self) -> dict[str, Any]:
-        """The settings, and the flags that chose the held-out rows."""
-        return self.settings.values() | {name: getattr(self.splitting, name) for name in _CHOOSE_HELD_OUT}
+        """The settings, and the flags that chose the rows."""
+        choices = {name: getattr(self.splitting, name) for name in (*_CHOOSE_HELD_OUT, *_READ_THE_UNKNOWN)}
+        return self.settings.values() | choices
 
     @property
     def added_texts(self) -> int:
         """Counts the texts that a student trains on beside the tagged rows."""
         return len(self.data.untagged) + self.settings.training.made_up_texts if self.teacher else 0
+
+
+def as_resumed(flags: Mapping[str, Any], run: RunFolder) -> Mapping[str, Any]:
+    """Adds what a resumed run took blank cells and unused labels for, so that it reads the same rows again."""
+    noted = {name: run.manifest.settings[name] for name in _READ_THE_UNKNOWN} if run.has_progress else {}
+    return Flags([Layer(RESUMED, {name: value for name, value in noted.items() if value}), *layers_of(flags)])
 
 
 def earlier_labels(flags: Mapping[str, Any], run: RunFolder) -> LabelSet:
@@ -91,6 +100,7 @@ def earlier_labels(flags: Mapping[str, Any], run: RunFolder) -> LabelSet:
 def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
     """Gives each setting its value and its source. `flags` are those that were given, as `flags.parse` has them."""
     run.check_is_ours()
+    flags = with_default_recipe(flags, data, run)
     resumes, init_from, given = run.has_progress, flags.get("init_from"), Flags(layers_of(flags))
     teacher = RunFolder.trained(flags["teacher"]) if flags.get("teacher") else None
     earlier = (run if resumes else RunFolder.trained(init_from)) if init_from else teacher

@@ -53,16 +53,18 @@ class Teacher:
     def read_files(self, train: Sequence[Path], val: Path | None, reading: ReadOptions) -> Dataset:
         """Reads the student's files as the teacher's were read, unless `reading` says otherwise."""
         labels, remembered = self.run.labels, self.run.open_model().model.reading
+        untagged = self._options.untagged or self.run.untagged
         rows, schema = read_training_files(
             train,
             reading,
             None,
-            by_file=self._options.unjudged == "by_file",
+            unjudged=self._options.unjudged or self.run.manifest.settings["unjudged"],
+            untagged=untagged,
             declared=labels.names,
             label_map=labels.label_map,
             remembered=remembered,
         )
-        return self.prepare(rows, read_examples(val, reading, remembered=schema) if val else None, schema, reading)
+        return self.prepare(rows, read_examples(val, reading, None, schema, untagged) if val else None, schema, reading)
 
     def prepare(
         self, train: Sequence[Example], val: Sequence[Example] | None, schema: Schema, reading: ReadOptions
