@@ -127,7 +127,7 @@ def _file_layers(source: str, path: Path, groups: Groups, known_only: bool, with
 
 
 def _values(arguments: Sequence[str], groups: Groups, known_only: bool) -> dict[str, Any]:
-    fields = [field for group in groups for field in dataclasses.fields(group)]
+    fields = {field.name: field for group in groups for field in dataclasses.fields(group)}.values()
     registry = flags.FlagValues()
     for field in fields:
         if _kind(field) == "tuple[str, ...]":

@@ -67,7 +67,7 @@ def hub_folder(tmp_path_factory):
 def training(tmp_path_factory):
     """CORE on BERT-tiny, trained on the bundled tickets: the command, its result, and the run folder."""
     folder = tmp_path_factory.mktemp("trained") / "run"
-    command = ("train", f"--train={TICKETS}", *SMALL, "--epochs=12", "--validation_steps=33", "--untagged=keep")
+    command = ("train", f"--train={TICKETS}", *SMALL, "--epochs=12", "--validation_steps=33")
     result = cli(*command, f"--run_dir={folder}")
     assert result.code == 0, result.err
     return command, result, folder

@@ -153,7 +153,7 @@ def test_a_frames_column_answers_under_its_own_name_though_the_label_map_renames
 def test_joined_names_are_fitted_as_names_and_fit_changes_no_parameter_or_global_generator():
     estimator, states = quick_svm(), (random.getstate(), np.random.get_state()[1].tolist())
     before = copy.deepcopy(estimator.get_params())
-    assert estimator.fit(CUED, list(map("|".join, SETS))).predict(CUED) == list(map(sorted, SETS))
+    assert estimator.fit(CUED, ["|".join(names) or [] for names in SETS]).predict(CUED) == list(map(sorted, SETS))
     assert estimator.get_params() == before and (random.getstate(), np.random.get_state()[1].tolist()) == states
     assert cross_val_score(estimator, CUED, SETS, cv=KFold(2)).min() > 0.9
 

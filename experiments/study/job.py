@@ -21,7 +21,7 @@ OPTIONS = (train.TrainFlags, common.LabelledDataFlags, *train.RECIPE_OPTIONS)
 
 
 def run(values: common.Values) -> None:
-    started = time.monotonic()
+    started, values = time.monotonic(), {**values, "untagged": "keep"}  # The tables count every row of a split.
     try:
         train.train_from_files({**values, "keep_checkpoint": False})  # Gigabytes a run, which nothing will need.
     except Diverged:

@@ -90,7 +90,8 @@ def test_other_labels_or_descriptions_are_another_run(few, run, tmp_path):
     assert "already finished" in cli(*few[0], f"--run_dir={run}").err
     for content, phrase in (('{"weather": "sun"}', "descriptions differ"), ('{"sport": ""}', "labels differ")):
         (tmp_path / "labels.json").write_text(content)
-        assert cli(*few[0], f"--run_dir={run}", f"--labels={tmp_path / 'labels.json'}").refused_with(phrase)
+        command = [flag for flag in few[0] if not flag.startswith("--labels=")]
+        assert cli(*command, f"--run_dir={run}", f"--labels={tmp_path / 'labels.json'}").refused_with(phrase)
 
 
 @pytest.mark.slow

@@ -21,8 +21,8 @@ def test_it_shows_what_few_rows_change_in_a_recipe_and_writes_nothing():
     settings = shown["settings"]
     assert settings["batch_size"] == {"value": 16, "source": "recipe english, for few rows"}
     assert [settings[name]["source"] for name in ("seed", "crop", "warmup")] == ["user", "recipe english", "default"]
-    assert (shown["holdout"], shown["rows"]) == ("cross-validated", {"train": 201, "val": 0, "test": 0})
-    assert (shown["epochs"], shown["steps"], len(shown["labels"])) == (16, 16 * 13, 7)
+    assert (shown["holdout"], shown["rows"]) == ("cross-validated", {"train": 203, "val": 0, "test": 0})
+    assert (shown["epochs"], shown["steps"], len(shown["labels"])) == (16, 16 * 14, 7)
     assert not list(Path().iterdir())
 
 
