@@ -14,9 +14,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from core_tf.data.examples import Example
-from core_tf.data.labels.label_set import LabelSet, count_labels, listed
+from core_tf.data.labels.inheritance import new_renames
+from core_tf.data.labels.label_set import LabelSet, count_labels, listed, relabel
 from core_tf.data.splitting.splits import split_into_folds, split_rows, text_keys
 from core_tf.errors import UserError
+from core_tf.runs.folder import RunFolder
 from core_tf.training.resolve.plan import Plan
 
 log = logging.getLogger(__name__)
@@ -92,13 +94,17 @@ def hold_out(plan: Plan) -> Holdout:
         train, val, test = data.rows, _unseen_validation_rows(plan), data.test
     else:
         train, val, test = _as_stored(plan) or split_rows(data.rows, seen, plan.splitting, training.seed)
+    if is_borrowed := not val:
+        train, (val, test) = data.rows, _held_out_by_earlier_run(plan)
     if not val:
         log.warning(
             "The earlier run trained on nearly all of these rows, so there is no fair figure, and nothing to fit a "
             "blend or a threshold on. Give --val rows that are new to it, or leave out --init_from."
         )
         return Unscored(data.rows, labels_of(data.rows))
-    if not data.val:
+    if is_borrowed:
+        log.info("Too few rows are new to the earlier run, so its own %d validation rows serve again.", len(val))
+    elif not data.val:
         column = plan.splitting.split_column
         log.info(
             "No --val: held out %d validation and %d test rows, %s. %d rows train.",
@@ -118,6 +124,19 @@ def _unseen_validation_rows(plan: Plan) -> Sequence[Example]:
     if not kept.all():
         log.info("Left out %d of the %d validation rows: the earlier run trained on them.", (~kept).sum(), len(val))
     return list(compress(val, kept))
+
+
+def _held_out_by_earlier_run(plan: Plan) -> list[Sequence[Example]]:
+    """Gives those of its validation and test rows that do not train now. Nobody judged them for a new label."""
+    if plan.resumes or not plan.start_from:
+        return [plan.run.held_out(split) if plan.resumes else [] for split in ("val", "test")]
+    earlier, labels, splits = RunFolder(plan.start_from), plan.data.labels, []
+    new = () if plan.kind.learns_label_sets else tuple(name for name in labels.names if name not in labels.inherited)
+    for rows in map(earlier.held_out, ("val", "test")):
+        is_fair = ~np.isin(text_keys(rows), text_keys(plan.data.rows)) & ~earlier.trained_rows().among(rows)
+        renamed = relabel(list(compress(rows, is_fair)), new_renames(earlier.labels, labels.label_map))
+        splits.append(labels.structure.completed([row._replace(unjudged=row.unjudged + new) for row in renamed]))
+    return splits
 
 
 def _as_stored(plan: Plan) -> list[list[Example]]:

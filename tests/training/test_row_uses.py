@@ -80,9 +80,13 @@ def test_init_from_never_holds_out_a_row_that_the_earlier_run_trained_on(choice)
     assert min(held_out("b", "val") | held_out("b", "test")) >= 400
 
 
-def test_init_from_without_new_rows_says_that_there_is_no_fair_figure():
+def test_init_from_without_new_rows_validates_on_the_earlier_runs_or_says_that_there_is_no_fair_figure():
     succeed("train", f"--train={file_of('old', range(400))}", f"--val={file_of('val', range(900, 950))}", "--run_dir=a")
-    result = succeed("train", "--train=old.jsonl", "--run_dir=b", "--init_from=a")
+    for _ in range(2):  # The second resumes.
+        assert "serve again" in succeed("train", "--train=old.jsonl", "--run_dir=b", "--init_from=a").err
+        assert held_out("b", "val") == set(range(900, 950))
+    succeed("train", "--train=old.jsonl", "--few_rows=400", "--run_dir=c")
+    result = succeed("train", "--train=old.jsonl", "--run_dir=d", "--init_from=c")
     assert "there is no fair figure" in result.err and result.json["best"]["val_micro_f1"] is None
 
 

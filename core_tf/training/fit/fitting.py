@@ -133,7 +133,7 @@ class _Fitting:
             min_labels = min(fewest_labels(targets), 1)
             estimate = Validation(threshold=DEFAULT_THRESHOLD, min_labels=min_labels)
         else:
-            estimate = Validation()
+            estimate = Validation(by_decoder=self._network.kind.decodes)
         train = self._start_own_fit()
         return Loop(trainer, train, schedule_without_validation(train, options), estimate, self._selection).run()
 
