@@ -97,13 +97,12 @@ def check_drift(
     rows, far, unsure, unlabelled, label_rows = 0, 0, 0, 0, np.zeros(len(predictor.labels), int)
     strangest: list[dict[str, Any]] = []
     seen: set[int] = set()
-    start = 0
+    end = 0
     for whole_chunk in chunks(iter(examples)):
-        places, start = _new_texts(whole_chunk, seen), start + len(whole_chunk)
+        start, end, places = end, end + len(whole_chunk), _new_texts(whole_chunk, seen)
         if not (chunk := [whole_chunk[place] for place in places]):
             continue
-        own = np.add(places, start - len(whole_chunk))
-        answers = known.rows(own) if known else predictor.predict([row.text for row in chunk])
+        answers = known.rows(np.add(places, start)) if known else predictor.predict([row.text for row in chunk])
         distances = reference.distances(_distinct_tokens(predictor, chunk))
         given, without = _count_labels(answers, len(predictor.labels))
         rows, label_rows, unlabelled = rows + len(chunk), label_rows + given, unlabelled + without

@@ -123,9 +123,17 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         `tuning_` then holds what that verb prints. A folder that was loaded stays as it is.
         """
         check_is_fitted(self)
-        values = objective, target_precision, per_label, shrinkage, min_labels, precision_confidence, sure_accuracy
-        fields = dataclasses.fields(ThresholdOptions)
-        given = {field.name: value for field, value in zip(fields, values) if value is not None}
+        values = {
+            "objective": objective,
+            "target_precision": target_precision,
+            "per_label": per_label,
+            "shrinkage": shrinkage,
+            "min_labels": min_labels,
+            "precision_confidence": precision_confidence,
+            "sure_accuracy": sure_accuracy,
+        }
+        given = {name: value for name, value in values.items() if value is not None}
+        ThresholdOptions.from_values(given)  # A value out of range stops here, before any scoring.
         if (X is None) != (y is None):
             raise UserError("Give both X and y, or neither to tune on the validation rows.")
         if windows is not None and not 1 <= windows <= limits.WINDOWS:

@@ -114,7 +114,8 @@ def _file_layers(source: str, path: Path, groups: Groups, known_only: bool, with
     except (OSError, UnicodeError) as error:
         raise UserError(f"The flag file {path} cannot be read ({error}). Check --flagfile.") from error
     base: list[str] = []
-    section, overlays = base, {case: base.copy() for case in CASES}
+    overlays: dict[str, list[str]] = {case: [] for case in CASES}
+    section = base
     for line in (line for line in lines if line and not line.startswith(("#", "//"))):
         if not line.startswith("["):
             section.append(line)
@@ -123,7 +124,7 @@ def _file_layers(source: str, path: Path, groups: Groups, known_only: bool, with
         else:
             raise UserError(f"{path} has the heading {line}. An overlay's is [{'] or ['.join(CASES)}].")
     layers = _layers(source, base, groups, known_only, [*within, path.resolve()])
-    return layers + [Layer(source, _values(own, groups, known_only), case) for case, own in overlays.items()]
+    return layers + [Layer(source, _values(own, groups, known_only), case) for case, own in overlays.items() if own]
 
 
 def _values(arguments: Sequence[str], groups: Groups, known_only: bool) -> dict[str, Any]:

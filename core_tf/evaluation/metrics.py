@@ -20,9 +20,9 @@ def precision_recall_f1(hits: np.ndarray, given: np.ndarray, wanted: np.ndarray)
     return hits / np.maximum(given, 1), hits / np.maximum(wanted, 1), 2 * hits / np.maximum(given + wanted, 1)
 
 
-def micro_f1(truth: np.ndarray, given: np.ndarray, lacking: int = 0) -> float:
-    """Computes F1 over all pairs. `lacking` counts further true pairs, whose labels the model does not know."""
-    return float(precision_recall_f1((truth * given).sum(), given.sum(), truth.sum() + lacking)[2])
+def micro_f1(truth: np.ndarray, given: np.ndarray) -> float:
+    """Computes F1 over all pairs."""
+    return float(precision_recall_f1((truth * given).sum(), given.sum(), truth.sum())[2])
 
 
 def label_counts(pairs: Pairs, given: np.ndarray) -> Figures:

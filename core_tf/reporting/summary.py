@@ -17,7 +17,6 @@ from core_tf.evaluation.metrics import (
     ENOUGH_ROWS,
     frequent_labels,
     label_counts,
-    micro_f1,
     precision_recall_f1,
 )
 from core_tf.evaluation.ranking import best_pairs, ranking_metrics, top_k_metrics
@@ -32,15 +31,15 @@ _BANDS = (0, 1, 11, 101, 1001)  # The fewest training rows of the labels in each
 def summarise(scored: Scored, decision: Decision, manifest: Manifest | None = None) -> dict[str, Any]:
     """Computes what `evaluate` prints, and warns of whatever makes those figures mislead."""
     examples, pairs, given, lacking = scored.examples, scored.pairs, scored.given, scored.lacking
-    labels, known = scored.model.labels, set(scored.model.labels)
+    labels, known, metrics = scored.model.labels, set(scored.model.labels), scored.metrics()
     empty = float((~scored.prediction.predicted.any(axis=1)).mean())
     threshold = decision.thresholds[0] if len(set(decision.thresholds)) == 1 else "per label"
     summary: dict[str, Any] = {
         "rows": len(examples),
-        **scored.metrics(),
+        **metrics,
         **ranking_metrics(pairs),
         **top_k_metrics(pairs, lacking),
-        "micro_f1_all_labels": micro_f1(pairs.truth, given, lacking.sum()),
+        "micro_f1_all_labels": metrics["micro_f1"],
         "micro_f1_interval": list(scored.micro_f1_interval()),
         "calibration_error": calibration_error(pairs),
         **({"sure": scored.whole_rows().figures()} if decision.sure else {}),

@@ -32,5 +32,5 @@ class RunLayout:
 
     def all_paths(self) -> list[Path]:
         """Adds to `own_paths` what a folder may hold before it is a run, and what only some runs have."""
-        others = [self.path / name for name in (".lock", "estimator.json", "likelihood", "unfinished")]
-        return [*self.own_paths(), self._manifest, self.tensorboard, *others]
+        others = [self.path / name for name in (".lock", "estimator.json", "likelihood")]
+        return [*self.own_paths(), self._manifest, self.tensorboard, self.unfinished, *others]

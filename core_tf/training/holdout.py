@@ -128,12 +128,15 @@ def _unseen_validation_rows(plan: Plan) -> Sequence[Example]:
 
 def _held_out_by_earlier_run(plan: Plan) -> list[Sequence[Example]]:
     """Gives those of its validation and test rows that do not train now. Nobody judged them for a new label."""
-    if plan.resumes or not plan.start_from:
-        return [plan.run.held_out(split) if plan.resumes else [] for split in ("val", "test")]
+    if plan.resumes:
+        return [plan.run.held_out("val"), plan.run.held_out("test")]
+    if not (plan.start_from and plan.seen):
+        return [[], []]
+    training_texts = text_keys(plan.data.rows)
     earlier, labels, splits = RunFolder(plan.start_from), plan.data.labels, []
     new = () if plan.kind.learns_label_sets else tuple(name for name in labels.names if name not in labels.inherited)
     for rows in map(earlier.held_out, ("val", "test")):
-        is_fair = ~np.isin(text_keys(rows), text_keys(plan.data.rows)) & ~earlier.trained_rows().among(rows)
+        is_fair = ~np.isin(text_keys(rows), training_texts) & ~plan.seen.among(rows)
         renamed = relabel(list(compress(rows, is_fair)), new_renames(earlier.labels, labels.label_map))
         splits.append(labels.structure.completed([row._replace(unjudged=row.unjudged + new) for row in renamed]))
     return splits
@@ -182,7 +185,9 @@ def _warn_of_unfair_rows(holdout: HeldOut, plan: Plan) -> None:
             "No held-out validation row has a label, so its scores will be 0. Raise --val_share, or give --val."
         )
     if unknown := count_labels(held_out).keys() - set(holdout.labels.names):
-        log.warning("Held-out rows have labels that no training row has, which are not scored: %s.", listed(unknown))
+        log.warning(
+            "Held-out rows have labels that no training row has, which the model will miss: %s.", listed(unknown)
+        )
     if leaked := np.isin(text_keys(val), text_keys(holdout.train)).sum():
         log.warning(
             "%d of %d validation texts are also in the training file, which flatters the validation scores.",

@@ -63,7 +63,10 @@ def read_training_files(
     names = {name for file in files for name in file.names if renamed.get(name, name)}
     used = [{renamed.get(name, name) for name in file.names} for file in files]
     unused = [{name for name in names if renamed.get(name, name) not in own} for own in used]
-    not_judged = unused if unjudged == "by_file" else [set() for _ in files] if unjudged else _unlikely(files, unused)
+    if unjudged is None:
+        not_judged = _unlikely(files, unused)
+    else:
+        not_judged = unused if unjudged == "by_file" else [set() for _ in files]
     check_unjudged_pairs(sum(len(file.rows) * len(own) for file, own in zip(files, not_judged)))
     examples: list[Example] = []
     for file, absent, added in zip(files, unused, (tuple(sorted(own)) for own in not_judged)):
@@ -167,7 +170,7 @@ def _unlikely(files: Sequence[_File], unused: Sequence[set[str]]) -> list[set[st
             for name in absent & counts.keys()
         }
         chances = {name: (rows / (rows + len(file.rows))) ** counts[name] for name, rows in others.items()}
-        found.append(own := {name for name, chance in chances.items() if chance * len(counts) < _FALSE_ALARMS})
+        own = {name for name, chance in chances.items() if chance * len(counts) < _FALSE_ALARMS}
         own -= {name for name in own if counts[name] == others[name] < _FEW_ROWS}
         if always := [name for name in own if counts[name] == others[name]]:
             raise UserError(
@@ -179,4 +182,5 @@ def _unlikely(files: Sequence[_File], unused: Sequence[set[str]]) -> list[set[st
                 "%s never uses %s, which is hardly chance, so that is unjudged there. --unjudged=never makes it a no.",
                 *(file.path.name, listed(own)),
             )
+        found.append(own)
     return found

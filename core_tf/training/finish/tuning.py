@@ -60,10 +60,12 @@ def tune(predictor: RunPredictor, scored: Scored, given: Mapping[str, Any], rows
         "fitted_on": _comparison(scored, after, "Of the rows to fit on"),
     }
     if options.sure_accuracy and (sure := model.decision.sure):
+        whole = after.whole_rows(is_fair)
         result["sure"] = {
-            **{"target": options.sure_accuracy, "confidence": CONFIDENCE},
-            **after.whole_rows(is_fair).figures(),
-            "targets": after.whole_rows(is_fair).coverage(sure).table(options.sure_accuracy),
+            "target": options.sure_accuracy,
+            "confidence": CONFIDENCE,
+            **whole.figures(),
+            "targets": whole.coverage(sure).table(options.sure_accuracy),
         }
     if scored.is_out_of_fold:
         result["fitted_on"]["source"] = scored.source
