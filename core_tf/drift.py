@@ -15,7 +15,7 @@ import numpy as np
 
 from core_tf.answers.decision import Prediction, row_confidence
 from core_tf.data.examples import Example
-from core_tf.data.splitting.splits import first_of_each_text, text_key
+from core_tf.data.splitting.splits import first_of_each_text, new_texts
 from core_tf.data.streaming import chunks
 from core_tf.errors import UserError
 
@@ -99,7 +99,7 @@ def check_drift(
     seen: set[int] = set()
     end = 0
     for whole_chunk in chunks(iter(examples)):
-        start, end, places = end, end + len(whole_chunk), _new_texts(whole_chunk, seen)
+        start, end, places = end, end + len(whole_chunk), new_texts(whole_chunk, seen)
         if not (chunk := [whole_chunk[place] for place in places]):
             continue
         answers = known.rows(np.add(places, start)) if known else predictor.predict([row.text for row in chunk])
@@ -140,16 +140,6 @@ def check_drift(
         "strangest": strangest,
         "notes": notes,
     }
-
-
-def _new_texts(examples: Sequence[Example], seen: set[int]) -> list[int]:
-    """Finds the rows whose text is not `seen` yet, and notes them. The tests take rows as independent."""
-    places = []
-    for place, example in enumerate(examples):
-        if (key := text_key(example.text)) not in seen:
-            seen.add(key)
-            places.append(place)
-    return places
 
 
 class _Shares:

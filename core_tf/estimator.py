@@ -16,6 +16,7 @@ from core_tf import flags, limits
 from core_tf.answers.decision import Prediction
 from core_tf.answers.options import ThresholdOptions
 from core_tf.answers.restriction import Names
+from core_tf.answers.scored import Scored
 from core_tf.compute.options import ComputeOptions
 from core_tf.data.examples import Example
 from core_tf.data.reading import in_memory
@@ -24,7 +25,7 @@ from core_tf.data.splitting.options import PrepareOptions
 from core_tf.data.splitting.prepare import prepare
 from core_tf.errors import UserError
 from core_tf.files import read_json, write_json, written_whole
-from core_tf.inference.held_out import Scored, drift_of_run, score_own_rows, score_rows
+from core_tf.inference.held_out import drift_of_run, score_own_rows, score_rows
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.models import families
 from core_tf.options import Options, option
@@ -59,7 +60,7 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
     name), then to `recipe` (a name, or a flag file), then to the flag's default.
 
     `y` holds label names for each text, or is a 0/1 matrix, in which NaN marks a label that nobody judged for that
-    text. `predict` answers with lists of names, or with a matrix.
+    text. It may also be a plain column of classes. `predict` answers in the same form.
     The columns of `predict_proba` are `classes_`: the sorted names, or the matrix's own columns.
     """
 
@@ -88,11 +89,15 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         self.seed = seed
         self.options = options
 
-    def fit(self, X: Iterable[str], y: Any, validation: tuple[Iterable[str], Any] | None = None) -> CoreClassifier:
+    def fit(
+        self, X: Iterable[Any], y: Any, validation: tuple[Iterable[Any], Any] | None = None, sample_weight: Any = None
+    ) -> CoreClassifier:
         """Trains. Without `validation`, a pair like `X` and `y`, rows are held out unless they are few."""
         run, values = ScratchRun(), flags.Flags([_DEFAULTS, *self._flag_values().layers])
-        reading = Schema(label_separator=values.get("label_separator"))
-        data = in_memory.training_data(X, y, validation, reading.label_separator, values.get("untagged"))
+        _refuse_weights(sample_weight)
+        X, y = (list(each) if hasattr(each, "__next__") else each for each in (X, y))
+        reading = Schema(label_separator=values.get("label_separator"), text_columns=in_memory.text_columns(X))
+        data = in_memory.training_data(X, y, validation, reading, values.get("untagged"))
         if values.get("teacher"):
             train(values, Teacher(values).prepare(data.train, data.val, reading, ReadOptions()), run)
         else:
@@ -100,13 +105,15 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
             train(values, prepare(data.train, data.val, options, reading, earlier), run)
         if data.columns:
             write_json(run.path / _COLUMNS_FILE, {"columns": data.columns})
+        elif classes := in_memory.plain_classes(y, reading.label_separator):
+            write_json(run.path / _COLUMNS_FILE, {"classes": classes})
         if hasattr(self, "tuning_"):
             del self.tuning_
         return self._open(run)
 
     def tune(
         self,
-        X: Iterable[str] | None = None,
+        X: Iterable[Any] | None = None,
         y: Any = None,
         *,
         objective: str | None = None,
@@ -115,7 +122,6 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         shrinkage: float | None = None,
         min_labels: int | None = None,
         windows: int | None = None,
-        precision_confidence: float | None = None,
         sure_accuracy: float | None = None,
     ) -> CoreClassifier:
         """Fits thresholds on `X` and `y`, or else on the validation rows, as `core-tf tune` does with those flags.
@@ -129,7 +135,6 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
             "per_label": per_label,
             "shrinkage": shrinkage,
             "min_labels": min_labels,
-            "precision_confidence": precision_confidence,
             "sure_accuracy": sure_accuracy,
         }
         given = {name: value for name, value in values.items() if value is not None}
@@ -148,54 +153,61 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         self.tuning_ = tuning.tune(predictor, scored, given, rows)
         return self._open(run)
 
-    def predict_proba(self, X: Iterable[str]) -> np.ndarray:
+    def predict_proba(self, X: Iterable[Any]) -> np.ndarray:
         """Gives each label's probability, `[texts, classes_]`."""
         return self._in_class_order(self._predict(X)).scores
 
     def predict(
         self,
-        X: Iterable[str],
+        X: Iterable[Any],
         top_k: int | None = None,
         *,
         only_labels: Names | None = None,
         without_labels: Names | None = None,
     ) -> Any:
-        """Gives each text's labels, as a sorted list of names; or a 0/1 matrix, if `fit` got one.
+        """Gives each text's labels, as a sorted list of names; or a 0/1 matrix or classes, as `fit` got.
 
         With `top_k` they are each text's best, and a list has them best first. `only_labels` and
         `without_labels` are lists of names that restrict this call.
         """
         prediction = self._predict(X, top_k, only_labels, without_labels)
+        if self._answers_in_classes and not top_k:
+            allowed = self._predictor.allowed(only_labels, without_labels)
+            scores = self._in_class_order(
+                prediction._replace(scores=prediction.scores + (0 if allowed is None else allowed[prediction.labels]))
+            ).scores
+            return self.classes_[scores.argmax(axis=1)]
         if self._answers_in_matrix:
             return self._in_class_order(prediction).predicted.astype(int)
         return prediction.names(self._predictor.labels, best_first=bool(top_k))
 
     def tag(
         self,
-        X: Iterable[str],
+        X: Iterable[Any],
         top_k: int | None = None,
         *,
         only_labels: Names | None = None,
         without_labels: Names | None = None,
     ) -> list[dict[str, Any]]:
-        """Gives each text's `labels`, best first, their `scores`, and `sure` if the model was tuned for that."""
+        """Gives each text's `labels`, best first, their `scores`, and `suggested` or `sure` if it was tuned so."""
         return self._predict(X, top_k, only_labels, without_labels).records(self._predictor.labels)
 
-    def drift(self, X: Iterable[str]) -> dict[str, Any]:
+    def drift(self, X: Iterable[Any]) -> dict[str, Any]:
         """Compares texts with those on which the model was validated, and gives what `core-tf drift` prints."""
         check_is_fitted(self)
-        return drift_of_run(self._predictor, (Example(*row) for row in enumerate(in_memory.texts(X), 1)))
+        return drift_of_run(self._predictor, (Example(*row) for row in enumerate(self._texts(X), 1)))
 
-    def score(self, X: Iterable[str], y: Any) -> float:
+    def score(self, X: Iterable[Any], y: Any, sample_weight: Any = None) -> float:
         """Computes micro-F1 over the judged pairs. A label that training never saw counts as missed."""
+        _refuse_weights(sample_weight)
         examples = self._examples(X, y)
         scored = Scored(examples, self._predictor.model, self._predict([row.text for row in examples]), "X and y")
         return scored.metrics()["micro_f1"]
 
-    def explain(self, X: Iterable[str]) -> list[dict[str, Any]]:
+    def explain(self, X: Iterable[Any]) -> list[dict[str, Any]]:
         """Gives the words behind each text's labels, as `core-tf explain --json` does."""
         check_is_fitted(self)
-        rows = [for_json(row, *self._predictor.explain(text)) for row, text in enumerate(in_memory.texts(X), 1)]
+        rows = [for_json(row, *self._predictor.explain(text)) for row, text in enumerate(self._texts(X), 1)]
         self._predictor.warn_of_cut_texts()
         return rows
 
@@ -266,9 +278,9 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         self._predictor = RunPredictor(run, self._compute)
         self._predictor.warn_if_rule_does_not_fit()
         columns_file = run.path / _COLUMNS_FILE
-        self._answers_in_matrix = columns_file.exists()
-        names = read_json(columns_file)["columns"] if self._answers_in_matrix else sorted(self._predictor.labels)
-        self.classes_ = np.array(names)
+        form = read_json(columns_file) if columns_file.exists() else {}
+        self._answers_in_matrix, self._answers_in_classes = "columns" in form, "classes" in form
+        self.classes_ = np.array(next(iter(form.values()), sorted(self._predictor.labels)))
         return self
 
     def _own_run(self) -> ScratchRun:
@@ -280,7 +292,7 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         copy_run(predictor.run, predictor.model, predictor.weights, copy, with_checkpoints=False)
         return copy
 
-    def _examples(self, X: Iterable[str], y: Any) -> Sequence[Example]:
+    def _examples(self, X: Iterable[Any], y: Any) -> Sequence[Example]:
         """Reads labelled rows by the classes, the separator and the label map that `fit` had."""
         check_is_fitted(self)
         classes, reading = (
@@ -289,20 +301,29 @@ class CoreClassifier(ClassifierMixin, BaseEstimator):
         )
         separator = None if "label_separator" in reading.guessed else reading.label_separator
         run = self._predictor.run
-        return run.labels.applied_to(in_memory.examples(X, y, classes, separator, run.untagged))
+        return run.labels.applied_to(in_memory.examples(self._texts(X), y, classes, separator, run.untagged))
+
+    def _texts(self, X: Iterable[Any]) -> list[str]:
+        return in_memory.texts(X, self._predictor.model.reading)
 
     def _predict(
-        self, X: Iterable[str], top_k: int | None = None, only: Names | None = None, without: Names | None = None
+        self, X: Iterable[Any], top_k: int | None = None, only: Names | None = None, without: Names | None = None
     ) -> Prediction:
         check_is_fitted(self)
-        prediction = self._predictor.predict(in_memory.texts(X), top_k, self._predictor.allowed(only, without))
+        prediction = self._predictor.predict(self._texts(X), top_k, self._predictor.allowed(only, without))
         self._predictor.warn_of_cut_texts()
         return prediction
 
     def _in_class_order(self, prediction: Prediction) -> Prediction:
         """Gives a column to each of `classes_`. One of the matrix that was dropped, or that no row had, stays zero."""
         places = {label: index for index, label in enumerate(self._predictor.labels)}
-        renamed = self._predictor.run.manifest.label_map if self._answers_in_matrix else {}
-        columns = [places.get(renamed.get(name, name) or "", -1) for name in map(str, self.classes_)]
+        renamed = self._predictor.run.manifest.label_map if self._answers_in_matrix or self._answers_in_classes else {}
+        names = map(in_memory.class_name if self._answers_in_classes else str, self.classes_.tolist())
+        columns = [places.get(renamed.get(name, name) or "", -1) for name in names]
         scores, predicted, *_ = prediction.for_all_labels(len(places))
         return Prediction(*(np.pad(values, [(0, 0), (0, 1)])[:, columns] for values in (scores, predicted)))
+
+
+def _refuse_weights(sample_weight: Any) -> None:
+    if sample_weight is not None and len(np.unique(sample_weight)) > 1:
+        raise UserError("sample_weight is not supported, since every row counts once. Repeat rows, or leave it out.")

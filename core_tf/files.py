@@ -8,6 +8,7 @@ import functools
 import glob
 import json
 import os
+import re
 import secrets
 import shutil
 import sys
@@ -22,6 +23,8 @@ from core_tf.errors import UserError
 T = TypeVar("T")
 PARTIAL_SUFFIX = ".partial"
 NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP)  # From a file system that has none.
+# TensorFlow and lxml have errors of their own for a full disk.
+FULL_DISK = re.compile("No space left on device|Disk quota exceeded|File too large|ENOSPC|EDQUOT|EFBIG")
 _SECONDS_TO_LOCK = 60
 
 

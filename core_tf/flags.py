@@ -27,6 +27,7 @@ _DEFINERS: dict[str, Any] = {
 }
 _ONE_INPUT = ("data", "val", "labels", "label_map", "untagged_data")
 USER = "user"
+RESUMED = "the run being resumed"  # The source of a setting that a run keeps, whatever its recipe says today.
 CASES = MANY_LABELS, FEW_ROWS = "many labels", "few rows"  # Each can head an overlay. Where both hold, the later wins.
 # Whoever gives the flag on the left means just that, so lower layers' flags on the right no longer count.
 REPLACES = {"epochs": ("min_steps", "max_steps"), "model": ("many_labels",)}
@@ -48,7 +49,7 @@ class Flags(dict[str, Any]):
         self.layers, self.sources = list(layers), {}
         for source, values, case in layers:
             if case is None or case in cases:
-                for replaced in (other for name in values for other in REPLACES.get(name, ())):
+                for replaced in (other for name in values for other in REPLACES.get(name, ()) if source != RESUMED):
                     self.pop(replaced, None)
                 self.update(values)
                 self.sources.update(dict.fromkeys(values, f"{source}, for {case}" if case else source))

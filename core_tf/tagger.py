@@ -24,6 +24,7 @@ class Tagger:
     `model_dir` is a version's folder, or the one above it for the newest. `threads` is the number of cores to score
     on: all that the process may use, unless given. `classes_` holds the labels' names, sorted.
 
+    A text is a string, or a record with the columns that training read. A frame is a list of those.
     A forked process may use it too. Its pickle holds the whole model, for a process that cannot see the folder.
     """
 
@@ -39,7 +40,7 @@ class Tagger:
 
     def predict(
         self,
-        texts: Iterable[str],
+        texts: Iterable[Any],
         top_k: int | None = None,
         *,
         only_labels: Names | None = None,
@@ -54,20 +55,20 @@ class Tagger:
 
     def tag(
         self,
-        texts: Iterable[str],
+        texts: Iterable[Any],
         top_k: int | None = None,
         *,
         only_labels: Names | None = None,
         without_labels: Names | None = None,
     ) -> list[dict[str, Any]]:
-        """Gives each text's `labels`, best first, their `scores`, and `sure` if the model was tuned for that."""
+        """Gives each text's `labels`, best first, their `scores`, and `suggested` or `sure` if it was tuned so."""
         return self._predict(texts, top_k, only_labels, without_labels).records(self._predictor.labels)
 
-    def drift(self, texts: Iterable[str]) -> dict[str, Any]:
+    def drift(self, texts: Iterable[Any]) -> dict[str, Any]:
         """Compares texts with those on which the model was validated, and gives what `core-tf drift` prints."""
-        return self._predictor.drift(Example(*row) for row in enumerate(in_memory.texts(texts), 1))
+        return self._predictor.drift(Example(*row) for row in enumerate(self._texts(texts), 1))
 
-    def predict_proba(self, texts: Iterable[str]) -> np.ndarray:
+    def predict_proba(self, texts: Iterable[Any]) -> np.ndarray:
         """Gives each label's probability, `[texts, classes_]`. A label that is off a text's shortlist has 0."""
         return self._predict(texts).for_all_labels(len(self.classes_)).scores[:, self._columns]
 
@@ -85,9 +86,12 @@ class Tagger:
         tagger._files = files
         return tagger
 
+    def _texts(self, texts: Iterable[Any]) -> list[str]:
+        return in_memory.texts(texts, self._predictor.model.reading)
+
     def _predict(
-        self, texts: Iterable[str], top_k: int | None = None, only: Names | None = None, without: Names | None = None
+        self, texts: Iterable[Any], top_k: int | None = None, only: Names | None = None, without: Names | None = None
     ) -> Prediction:
-        prediction = self._predictor.predict(in_memory.texts(texts), top_k, self._predictor.allowed(only, without))
+        prediction = self._predictor.predict(self._texts(texts), top_k, self._predictor.allowed(only, without))
         self._predictor.warn_of_cut_texts()
         return prediction

@@ -1,6 +1,11 @@
-"""Users' text must not drive the terminal."""
+"""What the terminal shows: users' text, which must not drive it, durations, and progress."""
 
+import logging
 import re
+import sys
+from typing import Any
+
+from tqdm import tqdm
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -20,3 +25,9 @@ def describe_duration(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:.1f} {unit}"
     return f"{seconds:.0f} seconds"
+
+
+def progress_bar(**options: Any) -> tqdm:
+    """Makes a bar that shows as the log's notes do. A log file needs few updates."""
+    is_shown = logging.getLogger("core_tf").isEnabledFor(logging.INFO)
+    return tqdm(mininterval=0.5 if sys.stderr.isatty() else 30, dynamic_ncols=True, disable=not is_shown, **options)

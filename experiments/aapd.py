@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from core_tf.errors import UserError
-from core_tf.fetch import FetchError, fetch
 from core_tf.files import written_whole
+from experiments.fetch import FetchError, fetch
 
 log = logging.getLogger("core_tf.aapd")
 

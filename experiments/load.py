@@ -63,7 +63,7 @@ def run(values: Values) -> None:
     texts, tagger = [row.text for row in stream_texts(flags.data)], Tagger(flags.model_dir)
     tagger.predict(texts)
     turns = []
-    with _server(flags.model_dir) as url:
+    with served(flags.model_dir) as url:
         for _ in range(flags.turns):
             bulk = len(texts) / seconds(lambda: tagger.predict(texts))
             rate, median, slowest = _one_text_requests(url, texts, flags.clients)
@@ -77,7 +77,7 @@ def run(values: Values) -> None:
 
 
 @contextmanager
-def _server(model_dir: Path) -> Iterator[str]:
+def served(model_dir: Path) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}/tag"
@@ -87,7 +87,7 @@ def _server(model_dir: Path) -> Iterator[str]:
         try:
             while server.poll() is None:
                 with suppress(OSError):
-                    _tag(url, ["Are you there?"])
+                    post_texts(url, ["Are you there?"])
                     break
                 time.sleep(0.2)
             yield url
@@ -95,7 +95,7 @@ def _server(model_dir: Path) -> Iterator[str]:
             server.terminate()
 
 
-def _tag(url: str, texts: list[str]) -> None:
+def post_texts(url: str, texts: list[str]) -> None:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     direct.open(url, json.dumps({"texts": texts}).encode()).read()
 
@@ -117,9 +117,9 @@ def _wait_beside_large_requests(url: str, texts: list[str]) -> float:
     """Sends one text after another while the large requests last, and gives the longest wait in seconds."""
     large = [texts[index % len(texts)] for index in range(_LARGE_REQUEST_TEXTS)]
     with ThreadPoolExecutor(_LARGE_REQUESTS) as pool:
-        pending, waits = [pool.submit(_tag, url, large) for _ in range(_LARGE_REQUESTS)], [0.0]
+        pending, waits = [pool.submit(post_texts, url, large) for _ in range(_LARGE_REQUESTS)], [0.0]
         while not all(request.done() for request in pending):
-            waits.append(seconds(lambda: _tag(url, texts[:1])))
+            waits.append(seconds(lambda: post_texts(url, texts[:1])))
         for request in pending:
             request.result()
     return max(waits)

@@ -237,3 +237,23 @@ def test_a_fit_leaves_no_weight_and_no_graph_behind():
         CoreClassifier(encoder=str(RELEASED / "toy-bert"), max_length=24, max_steps=1).fit(CUED, SETS).predict(CUED)
         counts.append(alive())
     assert counts[1] <= counts[0]
+
+
+@pytest.mark.parametrize("classes", [["bug", "billing", "login"], [7, 0, 10]])
+@pytest.mark.slow
+def test_a_plain_column_of_classes_gets_one_class_for_each_record(toy_bert, classes, tmp_path):
+    titles = ["the app crashes", "charged twice", "password reset"]
+    X = [{"id": row, "title": titles[row % 3], "body": f"ticket {row}"} for row in range(45)]
+    y, options = np.array(classes * 15), {"head_rate_factor": 20}
+    model = CoreClassifier(model="bert_peak", encoder=str(toy_bert), max_steps=30, learning_rate=1e-3, options=options)
+    with pytest.raises(UserError, match="sample_weight is not supported"):
+        model.fit(X, y, sample_weight=np.arange(45))
+    model.fit(X, y).save(tmp_path / "run")
+    assert model.predict(X).tolist() == y.tolist() and model.classes_.tolist() == sorted(classes)
+    assert model.score(X, y) == 1 and len(model.predict(X[:1], top_k=2)[0]) == 2
+    texts = write_texts(tmp_path / "texts.jsonl", ["", "nothing of the kind", " ".join(titles)])
+    assert [len(row["labels"]) for row in cli("predict", f"--run_dir={tmp_path}/run", f"--data={texts}").rows] == [
+        1
+    ] * 3
+    with pytest.raises(UserError, match="'title', 'body'"):
+        model.tag([{"title": "no body"}])

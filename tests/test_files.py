@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from core_tf import limits
 from core_tf.files import text_output, written_whole
 from tests.support import ROOT
 
@@ -29,3 +30,11 @@ def test_what_a_killed_process_left_is_removed_but_a_live_one_s_work_is_not(tmp_
         with written_whole(path) as quick:
             quick.write_text("quick")
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "slow"
+
+
+@pytest.mark.parametrize(("quota", "is_limited"), [("50000 100000", True), ("max 100000", False)])
+def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, quota, is_limited):
+    monkeypatch.setattr(limits, "CPU_QUOTA", tmp_path / "cpu.max")
+    unlimited = limits.usable_cores()
+    limits.CPU_QUOTA.write_text(quota)
+    assert limits.usable_cores() == (1 if is_limited else unlimited)

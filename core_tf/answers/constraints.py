@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -24,9 +25,9 @@ class Choices(NamedTuple):
     parent_cells: np.ndarray  # The flat index of each label's parent, or of itself if it has none.
     depth: int
 
-    def applied(self, passed: np.ndarray) -> np.ndarray:
+    def applied(self, passed: np.ndarray, forces: bool = True) -> np.ndarray:
         """Turns the labels that passed a rule into an answer that keeps the structure."""
-        given = (passed | self.forced) & self.possible
+        given = (passed | (self.forced & forces)) & self.possible
         for _ in range(self.depth):
             given.put(self.parent_cells[given], True)
         return given
@@ -41,6 +42,7 @@ class Constraints:
     rounds: tuple[int, ...] = ()  # For each group: when it is decided. Ancestors' groups come first.
     required: tuple[bool, ...] = ()  # For each group: whether it always gives a label.
     ancestors_weight: float = 0.5  # See `consistent`.
+    are_groups_evident: bool = False  # Nobody declared them, so they yield to a caller's own rule.
 
     def __post_init__(self) -> None:
         is_tree = all(0 <= parent <= label for label, parent in enumerate(self.parents))
@@ -60,9 +62,17 @@ class Constraints:
             groups=tuple(groups.get(structure.groups.get(label, ""), NO_GROUP) for label in labels),
             rounds=tuple(rounds.values()),
             required=tuple(group in structure.required for group in groups),
+            are_groups_evident=structure.is_evident,
             # By its name alone, a broad parent scores low where its child is evident, and must not pull that down.
             ancestors_weight=cls.ancestors_weight if any(label_set.counts.values()) else 0.0,
         )
+
+    @cached_property
+    def for_callers_rule(self) -> Constraints:
+        """The constraints under `top_k` or a given threshold."""
+        if not self.are_groups_evident:
+            return self
+        return dataclasses.replace(self, groups=(NO_GROUP,) * len(self.groups), rounds=(), required=())
 
     def __bool__(self) -> bool:
         return bool(self.parents)

@@ -20,6 +20,7 @@ class Prediction(NamedTuple):
     predicted: np.ndarray  # Marks the labels that were chosen.
     shortlist: np.ndarray | None = None  # The index of each score's label. Every other label scores 0.
     sure: np.ndarray | None = None  # `[texts]`, if the rule has a promise of accuracy.
+    suggested: np.ndarray | None = None  # With a promise of precision: the likely labels that are not safe to apply.
 
     @classmethod
     def stack(cls, parts: Sequence[Prediction]) -> Prediction:
@@ -36,6 +37,12 @@ class Prediction(NamedTuple):
         fields: list[Any] = [None if array is None else array[rows] for array in self]
         return Prediction(*fields)
 
+    def likely(self) -> Prediction:
+        """Gives the answers that a person would leave by confirming every suggestion."""
+        return (
+            self if self.suggested is None else self._replace(predicted=self.predicted | self.suggested, suggested=None)
+        )
+
     def chosen(self, row: int) -> list[int]:
         """Lists the indexes of a text's labels, best first."""
         places = np.flatnonzero(self.predicted[row])
@@ -50,23 +57,35 @@ class Prediction(NamedTuple):
             names[row].append(labels[label])
         return names if best_first else list(map(sorted, names))
 
+    def further_keys(self, labels: Sequence[str]) -> list[dict[str, Any]]:
+        """Gives each text's `suggested` labels, best first, and whether it is `sure`, as far as the rule says that."""
+        columns: dict[str, list[Any]] = {}
+        if self.suggested is not None:
+            columns["suggested"] = self._replace(predicted=self.suggested).names(labels, best_first=True)
+        if self.sure is not None:
+            columns["sure"] = self.sure.tolist()
+        return [{key: values[row] for key, values in columns.items()} for row in range(len(self.scores))]
+
     def records(self, labels: Sequence[str]) -> list[dict[str, Any]]:
-        """Gives each text's `labels`, best first, their `scores`, and whether it is `sure` if the rule says that."""
+        """Gives each text's `labels`, best first, their `scores`, and the `further_keys`."""
         records: list[dict[str, Any]] = []
-        for row, names in enumerate(self.names(labels, best_first=True)):
+        for row, (names, further) in enumerate(zip(self.names(labels, best_first=True), self.further_keys(labels))):
             scores = sorted(self.scores[row, self.predicted[row]].tolist(), reverse=True)
-            sure = {} if self.sure is None else {"sure": bool(self.sure[row])}
-            records.append({"labels": names, "scores": dict(zip(names, scores)), **sure})
+            records.append({"labels": names, "scores": dict(zip(names, scores)), **further})
         return records
 
     def for_all_labels(self, label_count: int) -> Prediction:
         """Gives the same answers with a column for every label."""
         if self.shortlist is None:
             return self
-        scores, predicted = (np.zeros((len(self.scores), label_count), dtype) for dtype in (self.scores.dtype, bool))
-        np.put_along_axis(scores, self.shortlist, self.scores, axis=1)
-        np.put_along_axis(predicted, self.shortlist, self.predicted, axis=1)
-        return Prediction(scores, predicted, sure=self.sure)
+
+        def spread(values: np.ndarray) -> np.ndarray:
+            every = np.zeros((len(values), label_count), values.dtype)
+            np.put_along_axis(every, self.labels, values, axis=1)
+            return every
+
+        suggested = None if self.suggested is None else spread(self.suggested)
+        return Prediction(spread(self.scores), spread(self.predicted), None, self.sure, suggested)
 
 
 @dataclass(frozen=True)
@@ -93,6 +112,8 @@ class Decision:
     max_labels: int | None = None
     by_decoder: bool = False  # The model's own rule chooses instead: a margin's sign, a beam, Viterbi.
     sure: SureRule | None = None
+    precision: float | None = None  # What its labels promise. No group then forces one on a text.
+    suggests: Decision | None = None  # With that promise, the rule for the labels that are likely.
 
     @classmethod
     def shared(cls, threshold: float, label_count: int, min_labels: int = 0, by_decoder: bool = False) -> Decision:
@@ -115,7 +136,7 @@ class Decision:
         passed = decoded if self.by_decoder else scores >= self._thresholds[columns]  # In float32, as in the export.
         assert passed is not None
         if choices:
-            passed = choices.applied(passed)
+            passed = choices.applied(passed, forces=not self.suggests)
         if self.min_labels and not self.by_decoder:
             rows = np.flatnonzero(passed.sum(axis=1) < self.min_labels)
             possible = choices.possible[rows] if choices else np.True_
@@ -123,6 +144,10 @@ class Decision:
         if allowed is not None:
             passed = passed & allowed[columns]
         return passed & highest(np.where(passed, scores, -1), self.max_labels) if self.max_labels else passed
+
+    @property
+    def further_keys(self) -> list[str]:
+        return ["suggested"] * bool(self.suggests) + ["sure"] * bool(self.sure)
 
     @cached_property
     def _thresholds(self) -> np.ndarray:

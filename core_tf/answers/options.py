@@ -10,7 +10,7 @@ from typing import Any
 from core_tf.errors import UserError
 from core_tf.options import Options, option
 
-_GOAL = ("objective", "target_precision", "precision_confidence", "min_labels")
+_GOAL = ("objective", "target_precision", "min_labels")
 
 
 @dataclass(frozen=True)
@@ -23,16 +23,13 @@ class ThresholdOptions(Options):
         choices=("micro_f1", "macro_f1", "precision"),
     )
     target_precision: float | None = option(
-        None, "Find the most labels that hold this precision on new rows.", above=0, at_most=1
+        None, "Apply only labels that hold this precision on new rows, and suggest the others.", above=0, at_most=1
     )
     per_label: bool = option(False, "Fit a threshold for each label, instead of one for all.")
     shrinkage: float = option(
         20.0, "A label with this many validation rows goes halfway from the shared threshold to its own.", at_least=0
     )
     min_labels: int | None = option(None, "Give each text at least this many labels; fitted unless given.", at_least=0)
-    precision_confidence: float | None = option(
-        None, "How sure it must be that --target_precision holds; else 0.9.", above=0, below=1
-    )
     sure_accuracy: float | None = option(
         None, "Mark rows as sure, so that this share has exactly the right labels; 0 ends that.", at_least=0, below=1
     )
@@ -41,8 +38,6 @@ class ThresholdOptions(Options):
         super().__post_init__()
         if self.objective and (self.objective == "precision") != (self.target_precision is not None):
             raise UserError("--objective=precision and --target_precision go together. Give both or neither.")
-        if self.precision_confidence and not 0 < (self.target_precision or 0) < 1:
-            raise UserError("--precision_confidence needs a --target_precision below 1. Give one, or leave it out.")
 
     @property
     def promises(self) -> bool:

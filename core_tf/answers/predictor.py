@@ -6,7 +6,6 @@ import dataclasses
 import logging
 import threading
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -15,6 +14,7 @@ from core_tf.answers.calibration import Calibration
 from core_tf.answers.constraints import Constraints
 from core_tf.answers.decision import Decision, Prediction
 from core_tf.answers.restriction import Names, allowed_labels
+from core_tf.data.reading.options import Schema
 from core_tf.errors import UserError
 from core_tf.evaluation.selection import best_distinct
 
@@ -68,6 +68,9 @@ class Model(Protocol):
 
     @property
     def windows(self) -> int: ...
+
+    @property
+    def reading(self) -> Schema: ...
 
     @property
     def calibration(self) -> Calibration | None: ...
@@ -164,10 +167,12 @@ class Predictor(Generic[ModelT, ScorerT]):
         scores = model.calibration(scores) if model.calibration else scores
         if scores.shape[1] < min(rule.max_labels or rule.min_labels, len(self.labels)):
             self._warn_of_short_list(scores.shape[1])
-        decide = partial(rule, scores, raw.decoded, shortlist, model.constraints.choices(scores, shortlist))
-        whole = decide()
+        constraints = model.constraints.for_callers_rule if top_k or self.has_callers_rule else model.constraints
+        inputs = scores, raw.decoded, shortlist, constraints.choices(scores, shortlist)
+        whole = rule(*inputs)
         sure = rule.sure(scores, whole) if rule.sure else None  # Part of a right answer is right too.
-        return Prediction(scores, whole if allowed is None else decide(allowed), shortlist, sure)
+        suggested = rule.suggests(*inputs, allowed) & ~whole if rule.suggests else None
+        return Prediction(scores, whole if allowed is None else rule(*inputs, allowed), shortlist, sure, suggested)
 
     def _warn_of_short_list(self, size: int) -> None:
         if not self._has_warned_of_short_list:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.stats import beta
+from scipy.special import betaincinv
 
 CONFIDENCE = 0.9
 # Where each search begins, as a share of the expected number of answers, and its share of the risk. The first has most
@@ -44,4 +44,4 @@ def _fewest(target: float, risk: float) -> int:
 
 
 def _lower_bound(right: np.ndarray | int, total: np.ndarray | int, risk: float) -> np.ndarray:
-    return np.nan_to_num(beta.ppf(risk, right, np.subtract(total, right) + 1))
+    return np.nan_to_num(betaincinv(right, np.subtract(total, right) + 1, risk))

@@ -19,7 +19,7 @@ from core_tf.errors import UserError
 from core_tf.options import REQUIRED, Options, option
 
 if TYPE_CHECKING:
-    from core_tf.inference.held_out import Scored
+    from core_tf.answers.scored import Scored
     from core_tf.inference.run_predictor import RunPredictor
     from core_tf.runs.folder import RunFolder
     from core_tf.serving.predictor import OnnxPredictor
@@ -123,7 +123,7 @@ def scored_rows(predictor: RunPredictor, values: Values, prefer: str) -> Scored:
     if not (path := values.get("data")):
         return score_own_rows(predictor, prefer)
     untagged = values.get("untagged") or predictor.run.untagged
-    examples = read_examples(path, ReadOptions.from_values(values), None, predictor.model.reading, untagged)
+    examples = read_examples(path, ReadOptions.from_values(values), predictor.model.reading, untagged)
     if not predictor.row_uses.trained.is_complete:
         log.info("This run, or one behind it, kept no record of its training rows, so any in %s go unseen.", path.name)
     return score_rows(predictor, predictor.run.labels.applied_to(examples), path.name)

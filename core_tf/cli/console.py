@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import io
 import json
 import logging
@@ -10,13 +9,23 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
+from tqdm import tqdm
+
 from core_tf.errors import Hung, Stopped, UserError
+from core_tf.files import FULL_DISK
 from core_tf.terminal import printable
 
 log = logging.getLogger("core_tf")
 _MOST_LINES = 200
+
+
+class _Handler(logging.StreamHandler):
+    def emit(self, record: logging.LogRecord) -> None:
+        with tqdm.external_write_mode(sys.stderr) if sys.stderr.isatty() else nullcontext():  # A bar makes room.
+            super().emit(record)
 
 
 class _Formatter(logging.Formatter):
@@ -45,7 +54,7 @@ def _stop(signal_number: int, frame: object) -> None:
 
 def exit_cleanly(command: Callable[[], None]) -> None:
     """Runs a command with its log on standard error, and turns each way that it can end into a status."""
-    handler = logging.StreamHandler()
+    handler = _Handler()
     handler.setFormatter(_Formatter())
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
@@ -71,10 +80,15 @@ def exit_cleanly(command: Callable[[], None]) -> None:
     except BrokenPipeError:  # `| head` has seen enough; Python would flush again on exit, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + signal.SIGPIPE)
-    except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        remedy = "Free some space" if full else "Check the path and its permissions"
-        log.error("%s. %s, then run the command again.", error, remedy)
+    except Exception as error:
+        is_full = FULL_DISK.search(str(error))
+        if not (is_full or isinstance(error, OSError)):
+            raise
+        sys.unraisablehook = lambda _: None  # A half-written file fails again when it is collected.
+        if is_full:
+            log.error("The disk is full (%s). Free some space, then run the command again.", is_full[0])
+        else:
+            log.error("%s. Check the path and its permissions, then run the command again.", error)
         sys.exit(1)
 
 
@@ -84,5 +98,5 @@ def _missing_package(name: str | None) -> str:
         return "Parquet needs a package that the light install lacks: pip install pyarrow"
     return (
         f"This needs the package {name}, which is not installed. The light install only runs "
-        "`predict --model_dir` and `serve`: for the rest, install core-tf again without --no-deps."
+        "the verbs that take --model_dir: for the rest, install core-tf again without --no-deps."
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from core_tf.cli.common import Values
 from core_tf.cli.console import print_json
+from core_tf.data.markup import words_of
 from core_tf.data.reading.options import ReadOptions
 from core_tf.flags import Flags, chooses_model, layers_of, recipe_layers
 from core_tf.models import MODELS
@@ -40,7 +41,7 @@ def run(values: Values) -> None:
 
     reading = read_file(values["data"], ReadOptions.from_values(values))
     if not chooses_model(values):  # As `train` would.
-        recipe = recipe_for([row.text for row in reading.examples])
+        recipe = recipe_for([words_of(row.text) for row in reading.examples[:: len(reading.examples) // 1000 + 1]])
         values = Flags([*recipe_layers(recipe, OPTIONS), *layers_of(values)])
     flags = InspectFlags.from_values(values)
     facts = inspect(reading, flags.max_length, MODELS[flags.model].label_tokens)
@@ -57,7 +58,8 @@ def _summary(facts: dict[str, Any], flags: InspectFlags) -> list[str]:
     from core_tf.data.labels.label_set import listed
 
     similar = "; ".join(" ~ ".join(map(repr, group)) for group in facts["similar_labels"][:20])
-    rare = facts["rare_labels"]
+    rare, dates = facts["rare_labels"], facts["dates"]
+    dated = "{column}, from {first_row} to {last_row}; the latest rows will grade".format(**dates) if dates else "none"
     unjudged = [f"{label} on {count:,} rows" for label, count in facts["unjudged_counts"].items()]
     left_out = "".join(f"; {count:,} left out as {reason}" for reason, count in facts["left_out_rows"].items())
     return [
@@ -65,11 +67,15 @@ def _summary(facts: dict[str, Any], flags: InspectFlags) -> list[str]:
         f"Rows         {facts['rows']:,}{left_out}",
         f"Id           {facts['id_column'] or 'the row number'}",
         f"Text         {', '.join(facts['text_columns'])}",
+        f"Dates        {dated}",
         f"Labels from  {listed(facts['label_columns'])}: {facts['label_form']}",
         f"Labels       {len(facts['label_counts']):,}, and {facts['labels_per_row']:.2f} on a row",
         f"Rare         {f'{listed(rare)}: under {RARE} rows (see --min_label_count)' if rare else 'none'}",
         f"Nearly equal {f'{similar} (see --label_map)' if similar else 'none'}",
         *_structure(facts["structure"]),
+        *[f"Tree         {len(facts['parents']):,} labels have a parent"] * bool(facts["parents"]),
+        *["One choice   every row has exactly one, and so will every answer"] * facts["has_one_choice"],
+        *[f"HTML         {facts['html_texts']:,} texts, of which only the words are read"] * bool(facts["html_texts"]),
         f"Empty texts  {facts['empty_texts']:,}",
         f"Untagged     {facts['untagged_rows']:,}",
         f"Unjudged     {listed(unjudged) if unjudged else 'none'}",

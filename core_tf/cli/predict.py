@@ -63,8 +63,8 @@ def run(values: common.Values) -> None:
         predictor.allowed(values.get("only_labels"), values.get("without_labels")),
     )
     header, examples = common.unlabelled_rows(predictor.model.reading, values)
-    has_sure = predictor.decision.sure is not None
-    layout = Layout(predictor.labels, flags.scores, header if flags.keep_columns else None, allowed, has_sure)
+    further = predictor.decision.further_keys
+    layout = Layout(predictor.labels, flags.scores, header if flags.keep_columns else None, allowed, further)
     total = None
     if path and path.is_file():  # A first pass finds a broken row now, and not after hours.
         total, is_workbook = 0, flags.format == "xlsx"
@@ -80,13 +80,13 @@ def run(values: common.Values) -> None:
             prediction = predictor.predict([example.text for example in chunk], allowed=allowed)
             write(chunk, prediction)
             rows += len(chunk)
-            without_labels += int((~prediction.predicted.any(axis=1)).sum())
+            without_labels += int((~prediction.likely().predicted.any(axis=1)).sum())
             sure += 0 if prediction.sure is None else int(prediction.sure.sum())
             progress.update(len(chunk))
     predictor.warn_of_cut_texts()
     if flags.output or not rows:
         log.info("Wrote %d rows%s.", rows, f" to {flags.output}" if flags.output else "")
-    if has_sure and flags.output:
+    if "sure" in further and flags.output:
         log.info("%d of them are sure.", sure)
     if without_labels > rows / 5 and allowed is None:
         log.warning("%.0f%% of the rows get no label. `core-tf tune` fits a threshold.", 100 * without_labels / rows)

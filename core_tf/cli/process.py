@@ -17,6 +17,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from core_tf.limits import usable_cores
+
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _RESUMES = "Training resumes from its last checkpoint."
 _LESS_MEMORY = "lower --micro_batch_tokens, then run the command again."
@@ -50,6 +52,8 @@ def configure_process() -> None:
     """Sets fast, quiet defaults. An environment variable that is already set wins."""
     if platform.machine() == "x86_64":  # On ARM, TensorFlow knows best which processors oneDNN suits.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Off by default on AMD, where it also pays.
+    if usable_cores() < (os.cpu_count() or 1):  # Under a quota, a thread for each core of the host would crawl.
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(usable_cores()))
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
         for library in ("tensorflow", "absl", "huggingface_hub"):

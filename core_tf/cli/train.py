@@ -43,7 +43,7 @@ OPTIONS = (TrainFlags, DryRunFlags, *RECIPE_OPTIONS)
 FLAGS_APART = {"The paper's other systems": families.baselines_flags()}
 COMMON_FLAGS = (
     *("run_dir", "train", "val", "dry_run", "recipe", "model", "encoder", "max_length"),
-    *("epochs", "batch_size", "learning_rate", "seed", "init_from", "teacher"),
+    *("epochs", "minutes", "batch_size", "learning_rate", "seed", "init_from", "teacher"),
     *("labels", "label_map", "date_column", "group_column", "unjudged", "text_columns", "label_columns"),
 )
 
@@ -90,5 +90,7 @@ def _inputs(values: Values) -> tuple[Values, Dataset, RunFolder]:
         raise UserError("--train is required: a file of labelled texts. With none yet, give --labels.")
     if files.val and not files.train:
         raise UserError("Without --train there is nothing for --val to choose. Use its rows in `core-tf tune --data`.")
-    data = prepare_files(split_paths(files.train), files.val, reading, preparing, earlier_labels(values, run))
+    remembered = run.manifest.reading if run.has_progress else None
+    paths, earlier = split_paths(files.train), earlier_labels(values, run)
+    data = prepare_files(paths, files.val, reading, preparing, earlier, remembered)
     return values, data, run

@@ -34,9 +34,8 @@ def run(values: common.Values) -> None:
         rows = TuningRows.of(scored.examples, path, ReadOptions.from_values(values)) if path else None
         result = tune(predictor, scored, values, rows)
     predictor.warn_of_cut_texts()
-    for line in _headlines(result, scored.source, predictor.windows) + (
-        _sure_lines(result) if "sure" in result else []
-    ):
+    lines = _headlines(result, scored.source, predictor.windows)
+    for line in lines + (_sure_lines(result) if "sure" in result else []):
         log.info("%s", line)
     if never := result["never_given"]:
         log.warning(
@@ -53,6 +52,14 @@ def _headlines(result: dict[str, Any], source: str, windows: int) -> list[str]:
     rule += f", at least {result['min_labels']} on each text" if result["min_labels"] else ""
     rule += f", in up to {windows} windows" if windows > 1 else ""
     lines = [f"The run now gives labels by {rule}. Export again to serve with that."]
+    if automated := result.get("automated_labels"):
+        saved = result["automation"]
+        lines = [
+            f"The run now applies {len(automated):,} of its {len(result['thresholds']):,} labels, and suggests the "
+            f"others: {listed(automated, most=30)}. Export again to serve with that.",
+            f"That applies {saved['true_labels_applied']:.0%} of the true labels, and "
+            f"{saved['rows_without_a_person']:.0%} of the rows need no person.",
+        ]
     titles = {
         "fitted_on": f"Fitted on {source}",
         "cross_fitted": "With each row decided by a rule that was fitted without it",

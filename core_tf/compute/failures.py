@@ -5,6 +5,7 @@ TensorFlow writes such things to a log that the command line hides, and raises a
 
 from __future__ import annotations
 
+import errno
 import functools
 import logging
 import os
@@ -20,6 +21,7 @@ from typing import TypeVar
 import tensorflow as tf
 
 from core_tf.errors import Hung, UserError
+from core_tf.files import FULL_DISK
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -41,8 +43,8 @@ def explaining_failures() -> Iterator[None]:
     try:
         yield
     except (MemoryError, tf.errors.ResourceExhaustedError) as error:
-        if "No space left" in str(error):
-            raise UserError("The disk is full. Free some space, then run the command again.") from error
+        if FULL_DISK.search(str(error)):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
         raise UserError(
             "Out of memory. Lower --micro_batch_tokens (the batch size stays the same), then run the command "
             "again. Training resumes from its last checkpoint."

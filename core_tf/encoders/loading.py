@@ -92,7 +92,8 @@ def _load_hub(handle: str) -> Encoder:
 def _load_hugging_face(name: str, options: EncoderOptions, building: Scope) -> Encoder:
     # The small files come first, so that a model is refused before its weights are fetched.
     folder = download.hugging_face_folder(name, hugging_face.DESCRIBING_FILES)
-    tokenizer, config = read_tokenizer(folder), hugging_face.read_config(folder)
+    prefix = hugging_face.read_prompt(folder) if options.text_prefix is None else options.text_prefix
+    tokenizer, config = read_tokenizer(folder, prefix), hugging_face.read_config(folder)
     if len(tokenizer.vocabulary.tokens) > config.vocab_size:
         raise UserError(
             f"{name} has a tokenizer of {len(tokenizer.vocabulary.tokens)} tokens, but vectors for only "

@@ -14,7 +14,7 @@ from core_tf.answers.predictor import Model
 def answered(
     logits: tf.Tensor, decoded: tf.Tensor | None, model: Model, decision: Decision, shortlist_size: int
 ) -> dict[str, tf.Tensor]:
-    """Gives `scores` and `predicted`, `[texts, labels]` as the logits are, and `sure` if the rule says that.
+    """Gives `scores` and `predicted`, `[texts, labels]` as the logits are, and the rule's `further_keys`.
 
     Within, every tensor has a row for each label, since the segment ops work on rows.
     """
@@ -25,10 +25,17 @@ def answered(
         scores = _consistent(scores, model.constraints)
         possible = _highest(scores, shortlist_size) if shortlist_size else possible
     scores = tf.where(possible, _calibrated(scores, model.calibration or Calibration()), 0.0)
-    passed = scores >= tf.constant(decision.thresholds)[:, None] if decoded is None else tf.transpose(decoded) > 0
-    predicted = _decided(scores, passed, possible, decision, model.constraints)
-    sure = {"sure": _are_sure(scores, predicted, decision.sure)} if decision.sure else {}
-    return {"scores": tf.transpose(scores), "predicted": tf.transpose(predicted), **sure}
+
+    def given_by(rule: Decision) -> tf.Tensor:
+        passed = scores >= tf.constant(rule.thresholds)[:, None] if decoded is None else tf.transpose(decoded) > 0
+        return _decided(scores, passed, possible, rule, model.constraints)
+
+    answer = {"scores": scores, "predicted": (predicted := given_by(decision))}
+    if decision.suggests:
+        answer["suggested"] = given_by(decision.suggests) & ~predicted
+    if decision.sure:
+        answer["sure"] = _are_sure(scores, predicted, decision.sure)
+    return {name: tf.transpose(values) for name, values in answer.items()}
 
 
 def _consistent(scores: tf.Tensor, constraints: Constraints) -> tf.Tensor:
@@ -76,7 +83,7 @@ def _decided(
         is_best = values == tf.gather(tf.math.unsorted_segment_max(values, own, own.max() + 1), own)
         first = tf.math.unsorted_segment_min(tf.where(is_best, indexes, len(indexes)), own, own.max() + 1)
         wins = tf.gather(first, own) == indexes
-        passed |= wins & np.array([*constraints.required, False])[own, None]
+        passed |= wins & (np.array([*constraints.required, False])[own, None] & (not decision.suggests))
         possible &= wins | ~is_member
         for _ in range(constraints.depth):
             possible &= tf.gather(possible, np.array(constraints.parents))

@@ -15,9 +15,11 @@ from tensorflow.python.eager import context
 from tensorflow_text.python.ops.sentencepiece_tokenizer import gen_sentencepiece_tokenizer as kernels
 
 from core_tf import limits
+from core_tf.data.markup import MOST_CHARACTERS
 from core_tf.encoders.tokenizers.kinds import LONGEST_WORD, WordRules
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.tokenizers.vocabulary import Vocabulary
+from core_tf.export.graph_markup import words_in_graph
 
 _CHINESE = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002a6df\U0002a700-\U0002ceaf\U0002f800-\U0002fa1f"
 _SPACES = "\t\n\r \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
@@ -31,6 +33,7 @@ class GraphTokenizer(tf.Module):
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         super().__init__()
+        self._reads_html = tokenizer.reads_html
         self._model = (
             _WordPiece(tokenizer.vocabulary, WordRules(**tokenizer.description["rules"]))
             if tokenizer.description["kind"] == "wordpiece"
@@ -38,6 +41,10 @@ class GraphTokenizer(tf.Module):
         )
 
     def __call__(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        if self._reads_html:
+            whole = tf.strings.unicode_transcode(tf.strings.substr(texts, 0, MOST_CHARACTERS), "UTF-8", "UTF-8")
+            may_be_html = tf.reduce_any(tf.strings.regex_full_match(whole, "(?s).*<.*"))
+            texts = tf.cond(may_be_html, lambda: words_in_graph(whole), lambda: whole)
         texts = tf.strings.substr(texts, 0, limits.TOKENIZED_BYTES)
         texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")
         return tf.cast(self._model.ids_by_word(texts).merge_dims(1, 2), tf.int32)

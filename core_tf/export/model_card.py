@@ -13,8 +13,9 @@ import numpy as np
 import core_tf
 from core_tf.answers.calibration import calibration_error
 from core_tf.answers.predictor import Predictor
+from core_tf.answers.scored import Scored
 from core_tf.evaluation.metrics import label_counts, precision_recall_f1
-from core_tf.inference.held_out import Scored, sample_own_rows
+from core_tf.inference.held_out import sample_own_rows
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.models import MODELS
 from core_tf.terminal import one_line

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,7 @@ SCORE_TOLERANCE = 1e-4
 F1_TOLERANCE = 0.005
 _ROWS_SCORED_ALONE = 100
 _SAMPLED_ROWS = 8
+_BORDERLINE_SHARE = 0.005  # Of the texts. Rounding may decide a score that lies on its threshold.
 _LEAST_SHARED = 0.98
 _REMEDY = "Nothing was exported. Leave out --to for a SavedModel, and please report this."
 
@@ -35,13 +37,21 @@ class SelfCheck:
         # An empty text and one that fills every window, which the rows may lack.
         self._texts = [*rows, "", " ".join(run.labels[index % len(run.labels)] for index in range(run.kept_tokens))]
         log.info("Checking the export on %s.", self._source)
-        self._expected = run.predict(self._texts)
+        self._scores = run.scores(self._texts)
+        self._expected = run.answer(self._scores)
 
     def float32(self, export: OnnxPredictor) -> None:
-        """Refuses an export whose scores are not the run's."""
-        difference = _largest_difference(self.answer(export), self._expected)
+        """Refuses an export whose network or whose answers are not the run's.
+
+        The scores are compared before the calibration, since a steep one blows up mere rounding.
+        """
+        scores = export.scores(self._texts)
+        difference = _largest_difference(*(Prediction(own[0], own[0], own.shortlist) for own in (scores, self._scores)))
         if not difference <= SCORE_TOLERANCE:  # Also if it is not a number.
             raise UserError(f"The export's scores differ from the run's by up to {difference:.1e}. {_REMEDY}")
+        changed = sum(map(_differ, *(own.records(export.labels) for own in (export.answer(scores), self._expected))))
+        if changed > 1 + _BORDERLINE_SHARE * len(self._texts):
+            raise UserError(f"The export's answers differ from the run's on {changed} texts. {_REMEDY}")
         log.info("The float32 scores differ from the run's by at most %.1e.", difference)
 
     def sample(self, export: OnnxPredictor) -> list[np.ndarray]:
@@ -78,6 +88,13 @@ class SelfCheck:
         log.info("%s, and micro-F1 by %+.4f, from %.4f to %.4f.", changed, new - old, old, new)
         if abs(new - old) > F1_TOLERANCE:
             log.warning("int8 moves micro-F1 by more than %g. Without --int8 the answers are the run's.", F1_TOLERANCE)
+
+
+def _differ(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    listed = ("labels", "suggested")
+    return first.get("sure") != second.get("sure") or any(
+        {*first.get(key, ())} != {*second.get(key, ())} for key in listed
+    )
 
 
 def _largest_difference(first: Prediction, second: Prediction) -> float:

@@ -63,6 +63,9 @@ def _write(predictor: RunPredictor, folder: Path, export_dir: Path, int8: bool) 
         reading=predictor.model.reading,
         constraints=predictor.model.constraints,
         calibration=predictor.model.calibration,
+        reads_html=network.tokenizer.reads_html,
+        label_map=predictor.run.manifest.label_map,
+        untagged=predictor.run.untagged,
     )
     if isinstance(network.encoder.config, ConvolutionConfig):  # So little arithmetic that each call's own cost counts.
         model = dataclasses.replace(model, micro_batch_tokens=_CONVOLUTION_TOKENS)

@@ -14,11 +14,12 @@ from onnx import helper, numpy_helper
 
 from core_tf.encoders.encoder import INPUT_NAMES
 from core_tf.encoders.loading import with_fast_blocks
+from core_tf.limits import usable_cores
 from core_tf.models.head import Encoded, Tensors
 from core_tf.models.network import Network
 from core_tf.nn.onnx_builder import OPSET, RUNTIME_DOMAIN, Graph
 from core_tf.serving.format import GRAPH_INPUT, GRAPH_OUTPUT, GRAPH_SHORTLIST
-from core_tf.serving.predictor import open_session, usable_cores
+from core_tf.serving.predictor import open_session
 
 _IR_VERSION = 8  # That of the opset. The library's default may be too new for the runtime.
 _SWITCHES = "switches"

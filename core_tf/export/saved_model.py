@@ -81,6 +81,7 @@ class _Served(tf.Module):
         count = len(self._network.labels)
         width = count if count <= limits.LABELS_ALL_SCORED else self._network.shortlist_size
         types = {"scores": tf.float32, "predicted": tf.bool, "labels": tf.int32}
+        types |= {"suggested": tf.bool} if self._decision.suggests else {}
         specs = {name: tf.TensorSpec([None, width], dtype) for name, dtype in types.items()}
         if self._decision.sure:
             specs["sure"] = tf.TensorSpec([None], tf.bool)
@@ -94,7 +95,9 @@ class _Served(tf.Module):
             labels = tf.zeros_like(answer["scores"], tf.int32) + tf.range(count)
             if width < count:
                 labels = tf.math.top_k(answer["scores"], width).indices
-                answer.update({name: tf.gather(answer[name], labels, batch_dims=1) for name in ("scores", "predicted")})
+                answer.update(
+                    {name: tf.gather(answer[name], labels, batch_dims=1) for name in types.keys() - {"labels"}}
+                )
             return end, [{**answer, "labels": labels}[name] for name in specs]
 
         results = _in_pieces(piece, ids.nrows(tf.int32), list(specs.values()))
@@ -145,8 +148,9 @@ class _ServedWithTokenizer(_Served):
         if self._model.constraints:
             barred = tf.reduce_any(tf.gather(barred, self._model.constraints.lineages), axis=1)
         answer = self._answer_texts(text)
+        kept = tf.gather(allowed & ~barred, answer["labels"])
         return self._named(
-            {**answer, "predicted": answer["predicted"] & tf.gather(allowed & ~barred, answer["labels"])}
+            {**answer, **{name: answer[name] & kept for name in answer.keys() & {"predicted", "suggested"}}}
         )
 
     def _marked(self, names: tf.Tensor) -> tf.Tensor:

@@ -51,7 +51,7 @@ class Explanation:
 
 def explain(scorer: NetworkScorer, text: str, labels: Sequence[int], most_windows: int = 1) -> Explanation:
     """Weighs a text's words for the `labels` at those indices. Each is explained by the window that gave its score."""
-    network = scorer.network
+    network, text = scorer.network, scorer.tokenizer.cleaned(text)
     ids, word_of_piece, spans = network.tokenizer.words(text, keep=network.sequence.text_windows.span(most_windows))
     windows, owners = network.sequence.text_windows.cut(ids), network.sequence.text_windows.cut(word_of_piece)
 

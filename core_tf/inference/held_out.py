@@ -4,33 +4,31 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import expit
-from tqdm import tqdm
 
-from core_tf.answers.decision import Decision, Prediction
+from core_tf.answers.decision import Decision
 from core_tf.answers.options import ThresholdOptions
 from core_tf.answers.predictor import Predictor, Scores
-from core_tf.answers.promises import share_interval
+from core_tf.answers.scored import Scored, decided, predict_all
 from core_tf.answers.sureness import WholeRows, fit_sure_rule
 from core_tf.answers.thresholds import fit_decision
+from core_tf.data.dates import date_range
 from core_tf.data.examples import Example
-from core_tf.data.labels.targets import Targets
-from core_tf.data.splitting.splits import first_of_each_text, text_keys
-from core_tf.data.streaming import chunks
+from core_tf.data.splitting.splits import text_keys
 from core_tf.drift import NO_REFERENCE, Reference, check_drift
 from core_tf.errors import UserError
 from core_tf.evaluation.metrics import decision_metrics
 from core_tf.evaluation.pairs import Pairs
-from core_tf.evaluation.significance import micro_f1_interval
 from core_tf.inference.run_predictor import RunPredictor
-from core_tf.runs.published import PublishedModel
+from core_tf.models.words.alone import WordModel
+from core_tf.runs import tensors
 from core_tf.runs.validation import answered_pairs, fit_training_rule
 
 log = logging.getLogger(__name__)
@@ -40,74 +38,29 @@ _SOURCES = {"test": "the run's held-out test rows", "val": "the run's validation
 FitRule = Callable[[Pairs], Decision]
 
 
-@dataclass(frozen=True)
-class Scored:
-    """Labelled rows, and a model's answers for them."""
-
-    examples: Sequence[Example]
-    model: PublishedModel
-    prediction: Prediction
-    source: str  # A phrase that says which rows they are.
-    caveats: dict[str, Any] = field(default_factory=dict)  # From `RowUses.caveats`.
-    is_out_of_fold: bool = False  # The scores are those of the cross-validation, and not the model's own.
-
-    @cached_property
-    def targets(self) -> Targets:
-        return Targets.of(self.examples, self.model.labels)
-
-    @cached_property
-    def pairs(self) -> Pairs:
-        return Pairs.of(self.targets, self.prediction.scores, self.prediction.shortlist, self.model.constraints)
-
-    @cached_property
-    def given(self) -> np.ndarray:
-        """Marks the judged `pairs` that the model chose."""
-        return self.pairs.given(self.prediction.predicted)
-
-    @cached_property
-    def lacking(self) -> np.ndarray:
-        """Counts each row's true labels that the model does not know."""
-        known = set(self.model.labels)
-        return np.array([len(set(example.labels) - known) for example in self.examples])
-
-    @cached_property
-    def is_first(self) -> np.ndarray:
-        """Marks the first row of each text. A repeat is no further evidence, so only these vouch for a promise."""
-        return first_of_each_text(self.examples)
-
-    def metrics(self) -> dict[str, float]:
-        return decision_metrics(self.pairs, self.given, self.lacking.sum())
-
-    def micro_f1_interval(self) -> tuple[float, float]:
-        return micro_f1_interval(self.pairs.truth, self.given, self.lacking, text_keys(self.examples))
-
-    def precision_and_recall_intervals(self) -> list[tuple[float, float]]:
-        given, truth = self.given[self.is_first], self.pairs.truth[self.is_first]
-        hits, wanted = (given & truth).sum(), truth.sum() + self.lacking[self.is_first].sum()
-        return [share_interval(hits, given.sum()), share_interval(hits, wanted)]
-
-    def answered(self, **changes: Any) -> Scored:
-        """Gives the same rows with those fields of the prediction changed."""
-        return dataclasses.replace(self, prediction=self.prediction._replace(**changes))
-
-    def whole_rows(self, usable: np.ndarray | bool = True) -> WholeRows:
-        answers = self.prediction
-        return WholeRows.of(self.pairs, answers.predicted, self.lacking, self.is_first & usable, answers.sure)
-
-
 def score_rows(predictor: RunPredictor, examples: Sequence[Example], source: str) -> Scored:
     caveats = predictor.row_uses.caveats(examples)
     return Scored(examples, predictor.model, predict_all(predictor, examples), source, caveats)
 
 
-def predict_all(predictor: Predictor[Any, Any], examples: Sequence[Example]) -> Prediction:
-    """Answers for any number of rows, and shows the progress if that takes long."""
-    parts = []
-    with tqdm(total=len(examples), unit="text", delay=5, mininterval=2, disable=None) as progress:
-        for chunk in chunks(iter(examples)):
-            parts.append(predictor.predict([example.text for example in chunk]))
-            progress.update(len(chunk))
-    return Prediction.stack(parts or [predictor.predict([])])
+def score_held_out(predictor: RunPredictor, split: str) -> Scored:
+    """Gives the `val` or `test` rows the scores that training stored, if it did. That takes no TensorFlow."""
+    rows, outputs = predictor.run.held_out(split), predictor.stored_outputs(split)
+    if not outputs:
+        return score_rows(predictor, rows, _SOURCES[split])
+    answers = predictor.answer(Scores(expit(outputs["logits"]), outputs.get("decoded"), outputs.get("shortlist")))
+    return Scored(rows, predictor.model, answers, _SOURCES[split], predictor.row_uses.caveats(rows))
+
+
+def words_alone(predictor: RunPredictor, scored: Scored) -> float | None:
+    """Computes the micro-F1 of the run's word model on the same rows, if the run has one."""
+    run, model = predictor.run, predictor.model
+    if not run.word_model.exists():
+        return None
+    words = WordModel(ChainMap(tensors.read_values(run.word_model), cast(Any, run.open_model().weights)))
+    outputs = words.out_of_fold() if scored.is_out_of_fold else words.outputs(run.tokenizer(), scored.examples)
+    pairs = answered_pairs(outputs, scored.targets, model.constraints)
+    return decision_metrics(pairs, pairs.given_by(words.rule), scored.lacking.sum())["micro_f1"]
 
 
 def score_own_rows(predictor: RunPredictor, prefer: str) -> Scored:
@@ -117,7 +70,7 @@ def score_own_rows(predictor: RunPredictor, prefer: str) -> Scored:
         scored = score_out_of_fold(predictor)
     else:
         split = prefer if prefer in run.manifest.data else "val"
-        scored = score_rows(predictor, run.held_out(split), _SOURCES[split])
+        scored = score_held_out(predictor, split)
     log.info("No --data: using %s (%d).", scored.source, len(scored.examples))
     return scored
 
@@ -129,6 +82,8 @@ def score_out_of_fold(predictor: RunPredictor) -> Scored:
     if predictor.windows > 1:
         raise UserError(f"Out-of-fold scores read one window, not {predictor.windows}. Give labelled rows with --data.")
     source, raw = "out-of-fold scores of the run's training rows", expit(stored.logits)
+    if dates := date_range(examples):
+        source = "the latest rows, from {first_row} to {last_row}, scored before the model learnt them".format(**dates)
     scored = Scored(examples, model, predictor.answer(Scores(raw)), source, uses.caveats(examples, True), True)
     if not uses.validation_fitted_rule:
         return scored
@@ -136,7 +91,7 @@ def score_out_of_fold(predictor: RunPredictor) -> Scored:
         return cross_fitted_for(scored, model.objective.options)
     pairs = answered_pairs({"logits": stored.logits}, scored.targets, model.constraints)  # Before the calibration.
     fit = partial(fit_training_rule, options=predictor.run.settings.training)
-    return scored.answered(predicted=cross_fitted(examples, pairs, fit)[0])
+    return scored.answered(predicted=cross_fitted(examples, pairs, fit)["predicted"])
 
 
 def sample_own_rows(run: RunPredictor, prefer: str, answering: Predictor[Any, Any]) -> Scored | None:
@@ -180,23 +135,24 @@ def cross_fitted_for(scored: Scored, options: ThresholdOptions) -> Scored:
                 sure = fit_sure_rule(whole, options.sure_accuracy)
         return dataclasses.replace(rule, sure=sure)
 
-    predicted, sure = cross_fitted(scored.examples, scored.pairs, fit, scored.is_first if options.promises else True)
-    return scored.answered(predicted=predicted, sure=sure if options.sure_accuracy else None)
+    fields = cross_fitted(scored.examples, scored.pairs, fit, scored.is_first if options.promises else True)
+    if options.target_precision:
+        fields["suggested"] = scored.prediction.likely().predicted & ~fields["predicted"]
+    return scored.answered(**{**fields, "sure": fields["sure"] if options.sure_accuracy else None})
 
 
 def cross_fitted(
     examples: Sequence[Example], pairs: Pairs, fit: FitRule, usable: np.ndarray | bool = True
-) -> tuple[np.ndarray, np.ndarray]:
-    """Gives each row's labels and its sure mark by a rule that was fitted on `usable` rows with other texts."""
+) -> dict[str, np.ndarray]:
+    """Gives each row its `predicted` labels and `sure` mark, by a rule fitted on `usable` rows with other texts."""
     parts = np.unique(text_keys(examples), return_inverse=True)[1] % _CROSS_FIT_PARTS
     predicted, sure = np.zeros((len(pairs), pairs.scored), bool), np.zeros(len(pairs), bool)
     for part in np.unique(parts) if parts.any() else ():
         own, others = np.flatnonzero(parts == part), np.flatnonzero((parts != part) & usable)
         with suppress(UserError):  # No rule meets the objective on the other rows, so these get no label.
-            rule = fit(pairs[others])
-            predicted[own] = pairs[own].predicted_by(rule)
-            sure[own] = rule.sure(pairs.scores[own, : pairs.scored], predicted[own]) if rule.sure else False
-    return predicted, sure
+            fields = decided(pairs[own], fit(pairs[others]))
+            predicted[own], sure[own] = fields["predicted"], False if fields["sure"] is None else fields["sure"]
+    return {"predicted": predicted, "sure": sure}
 
 
 def fit_rule(pairs: Pairs, options: ThresholdOptions) -> Decision:

@@ -15,6 +15,7 @@ from core_tf.compute.options import ComputeOptions
 from core_tf.errors import UserError
 from core_tf.inference.explanation import Explanation, explain
 from core_tf.models import families
+from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.published import PublishedModel, StoredModel
 from core_tf.runs.row_uses import RowUses
@@ -37,20 +38,41 @@ class RunPredictor(Predictor[PublishedModel, "NetworkScorer"]):
         self, run: RunFolder, compute: ComputeOptions = _DEFAULT_COMPUTE, *, one_device: bool = False, **changes: Any
     ) -> None:
         self.run, stored = run, run.open_model()
+        self._file: tensors.TensorFile | None = stored.weights
+        self.checksum, self._is_as_stored = stored.weights.checksum, compute.precision == "float32"
         compute = _usable(compute, run.settings.model.model)
         super().__init__(stored.model, partial(load_scorer, run, stored, compute, one_device), **changes)
 
     @classmethod
     def for_export(cls, run: RunFolder, windows: int | None) -> RunPredictor:
-        if run.unfinished.exists():
-            raise UserError(_UNFINISHED.format(run.path))
         predictor = cls(run, windows=windows, one_device=True)
+        if predictor.is_unfinished:
+            raise UserError(_UNFINISHED.format(run.path))
         predictor.warn_if_rule_does_not_fit()
         return predictor
 
     @property
+    def is_unfinished(self) -> bool:
+        """Whether training has marked the run so, or the model lacks the calibration that it was to have."""
+        is_owed = self.run.settings.training.calibrate and self.model.validation.micro_f1 is not None
+        return self.run.unfinished.exists() or (is_owed and not self.model.calibration)
+
+    @property
     def weights(self) -> Mapping[str, Any]:
-        return self.scorer.network.stored_weights
+        """The model's weights: from the network once that is loaded, and until then from their file."""
+        return self._file.verified() if self._file is not None else self.scorer.network.stored_weights
+
+    def load(self) -> NetworkScorer:
+        scorer, self._file = super().load(), None  # Its mapped pages would count as memory in use.
+        return scorer
+
+    def stored_outputs(self, split: str) -> dict[str, np.ndarray]:
+        """Gives what training stored of these weights' outputs for the `val` or `test` rows, if they apply."""
+        if not (self._is_as_stored and self.windows == 1 and self.run.stored_scores.exists()):
+            return {}
+        file = tensors.TensorFile(self.run.stored_scores).verified()
+        own = [name for name in file if name.startswith(split) and file.notes["weights"] == self.checksum]
+        return {name.partition("/")[2]: file[name] for name in own}
 
     @cached_property
     def row_uses(self) -> RowUses:
@@ -68,7 +90,7 @@ class RunPredictor(Predictor[PublishedModel, "NetworkScorer"]):
 
     def warn_if_rule_does_not_fit(self) -> None:
         super().warn_if_rule_does_not_fit()
-        if self.run.unfinished.exists():
+        if self.is_unfinished:
             log.warning("%s", _UNFINISHED.format(self.run.path))
         if self.model.objective and not (self.model.is_tuned or self.has_callers_rule):
             log.warning(

@@ -9,7 +9,7 @@ from core_tf.models import BASELINES, MODELS
 _NETWORKS = (
     *("output_bias", "dropout", "independent_dropout", "init_from", "micro_batch_tokens", "checkpoint_steps"),
     *("epochs", "min_steps", "max_epochs", "max_steps", "batch_size", "length_buckets", "crop", "validation_steps"),
-    *("patience", "blend_words"),
+    *("patience", "blend_words", "minutes"),
     *("optimizer", "learning_rate", "head_rate_factor", "warmup", "weight_decay", "clip_norm", "average_weights"),
 )
 _FLAGS = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import importlib
 from collections.abc import Mapping, Sequence
 from types import ModuleType
@@ -56,7 +57,7 @@ class Network:
         )
         self.encoded_tokens = self.sequence.max_text_tokens  # Of a text. A blend may read more.
         self._check_encoder(options)
-        self.tokenizer = encoder.tokenizer
+        self.tokenizer = dataclasses.replace(encoder.tokenizer, reads_html=options.html)
         inputs = self.sequence.symbolic()
         self.model = keras.Model(inputs._asdict(), self.head(self.encode(inputs)), name=options.model)
         self.weights = named_weights(self.model)
@@ -124,7 +125,7 @@ class Network:
 
 def _prefix_ids(encoder: Encoder, options: ModelOptions) -> list[int]:
     prefix = encoder.prompt if options.text_prefix is None else options.text_prefix
-    return encoder.tokenizer.encode([prefix.strip()], keep=options.max_length)[0][0].tolist()
+    return encoder.tokenizer.ids_of_prefix(prefix.strip())
 
 
 def _module(options: ModelOptions) -> ModuleType:

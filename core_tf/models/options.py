@@ -16,6 +16,7 @@ class ModelOptions(EncoderOptions):
 
     model: str = option("core", "The classifier. Those without BERT have defaults of their own.", choices=tuple(MODELS))
     max_length: int = option(320, "Tokens in a sequence, label tokens included.", at_least=4)
+    html: bool = option(True, "Read only the words of a text that is HTML, in training and in every way of answering.")
     label_words: bool = option(
         False, "Start each label from its name and description, and train on those too. --labels switches it on."
     )

@@ -11,14 +11,14 @@ import numpy as np
 from scipy import sparse
 
 from core_tf.answers.decision import Prediction
+from core_tf.answers.scored import Scored, predict_all
 from core_tf.data.labels.label_set import count_labels, listed
-from core_tf.data.labels.targets import UNJUDGED, Targets
+from core_tf.data.labels.targets import Targets
 from core_tf.data.splitting.splits import text_keys
 from core_tf.errors import UserError
 from core_tf.evaluation.metrics import ENOUGH_ROWS, micro_f1, precision_recall_f1
 from core_tf.evaluation.pairs import as_matrix
 from core_tf.evaluation.significance import paired_bootstrap
-from core_tf.inference.held_out import Scored, predict_all
 from core_tf.inference.run_predictor import RunPredictor
 
 log = logging.getLogger(__name__)
@@ -46,11 +46,11 @@ def compare(scored: Scored, own: RunPredictor, other: RunPredictor, are_held_out
     labels = list(dict.fromkeys([*own.labels, *filter(None, other_names), *count_labels(examples)]))
     if unshared := set(own.labels) ^ set(filter(None, other_names)):
         notes.append(f"Only one of the runs knows {listed(unshared)}. The other misses them wherever they are true.")
-    known, other_prediction = sparse.csr_array(Targets.of(examples, labels).matrix), predict_all(other, examples)
+    known, other_prediction = Targets.of(examples, labels), predict_all(other, examples)
     other.warn_of_cut_texts()
-    truth, unjudged = known == 1, known == UNJUDGED
-    first = _in_columns(prediction, own.labels, labels) > unjudged
-    second = _in_columns(other_prediction, other_names, labels) > unjudged
+    truth = sparse.csr_array(known.matrix) == 1
+    first = known.judged_among(_in_columns(prediction, own.labels, labels))
+    second = known.judged_among(_in_columns(other_prediction, other_names, labels))
     if note := other.row_uses.caveats(examples).get("fitted_rows_note"):
         notes.append(f"For the other run: {note}")
 

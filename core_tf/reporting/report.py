@@ -9,14 +9,16 @@ import numpy as np
 from sklearn.metrics import precision_recall_curve
 
 from core_tf.answers.calibration import reliability
+from core_tf.answers.scored import Scored
 from core_tf.evaluation.metrics import label_counts, precision_recall_f1
 from core_tf.evaluation.pairs import Pairs
 from core_tf.evaluation.ranking import average_precisions
 from core_tf.inference.explanation import explain
-from core_tf.inference.held_out import Scored
+from core_tf.inference.held_out import words_alone
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.reporting.pages import compact_json, render
 from core_tf.reporting.summary import summarise
+from core_tf.reporting.verdict import verdict
 from core_tf.terminal import printable
 
 _MISTAKES, _CONFUSIONS, _CURVE_POINTS = 12, 12, 200
@@ -36,7 +38,8 @@ def report_page(predictor: RunPredictor, scored: Scored) -> str:
     pairs, rows = scored.pairs, _label_rows(predictor, scored)
     plotted = pairs.given(np.ones((len(pairs), pairs.scored), bool))
     truth, scores = pairs.truth[plotted], pairs.scores[plotted]
-    summary = summarise(scored, decision, run.manifest)
+    summary = summarise(scored, decision, run.manifest, words_alone(predictor, scored))
+    months = summary.get("by_month", [])
     history = run.read_history() or [predictor.model.validation.to_json()]
 
     def curve(name: str, key: str) -> Series:
@@ -49,6 +52,10 @@ def report_page(predictor: RunPredictor, scored: Scored) -> str:
         source=scored.source,
         is_out_of_fold=scored.is_out_of_fold,
         summary=summary,
+        verdict=verdict(scored, run.manifest.label_counts),
+        lifetimes=run.manifest.lifetimes,
+        months=[each["month"] for each in months],
+        by_month=[Series("micro-F1", [(place, each["micro_f1"]) for place, each in enumerate(months)])],
         label_count=len(labels),
         shown_labels=rows[:_ROWS_SHOWN],
         other_labels=_that_fit(rows[_ROWS_SHOWN:]),

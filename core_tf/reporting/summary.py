@@ -5,12 +5,14 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from core_tf.answers.automation import automated_labels
 from core_tf.answers.calibration import calibration_error
 from core_tf.answers.decision import Decision
+from core_tf.answers.scored import Scored
 from core_tf.data.labels.label_set import count_labels, listed
 from core_tf.data.labels.structure import Structure
 from core_tf.evaluation.metrics import (
@@ -20,19 +22,22 @@ from core_tf.evaluation.metrics import (
     precision_recall_f1,
 )
 from core_tf.evaluation.ranking import best_pairs, ranking_metrics, top_k_metrics
-from core_tf.inference.held_out import Scored
-from core_tf.runs.folder import Manifest
+
+if TYPE_CHECKING:  # An export is graded without what a run folder needs.
+    from core_tf.runs.folder import Manifest
 
 log = logging.getLogger(__name__)
 _MOST_NAMES = 20  # In one list.
 _BANDS = (0, 1, 11, 101, 1001)  # The fewest training rows of the labels in each band of frequency.
 
 
-def summarise(scored: Scored, decision: Decision, manifest: Manifest | None = None) -> dict[str, Any]:
+def summarise(
+    scored: Scored, decision: Decision, manifest: Manifest | None = None, words_alone: float | None = None
+) -> dict[str, Any]:
     """Computes what `evaluate` prints, and warns of whatever makes those figures mislead."""
     examples, pairs, given, lacking = scored.examples, scored.pairs, scored.given, scored.lacking
     labels, known, metrics = scored.model.labels, set(scored.model.labels), scored.metrics()
-    empty = float((~scored.prediction.predicted.any(axis=1)).mean())
+    empty = float((~scored.prediction.likely().predicted.any(axis=1)).mean())
     threshold = decision.thresholds[0] if len(set(decision.thresholds)) == 1 else "per label"
     summary: dict[str, Any] = {
         "rows": len(examples),
@@ -41,6 +46,9 @@ def summarise(scored: Scored, decision: Decision, manifest: Manifest | None = No
         **top_k_metrics(pairs, lacking),
         "micro_f1_all_labels": metrics["micro_f1"],
         "micro_f1_interval": list(scored.micro_f1_interval()),
+        "words_alone": words_alone,
+        **(_automation(scored) if decision.suggests else {}),
+        **({"by_month": months} if (months := _by_month(scored)) else {}),
         "calibration_error": calibration_error(pairs),
         **({"sure": scored.whole_rows().figures()} if decision.sure else {}),
         **(_by_structure(scored, manifest.structure) if manifest else {}),
@@ -94,6 +102,26 @@ def summarise(scored: Scored, decision: Decision, manifest: Manifest | None = No
         log.warning("%s In this data: %s.", note, listed(unknown))
         summary.update(unknown_labels=_commonest(unknown), unknown_labels_note=note)
     return summary
+
+
+def _automation(scored: Scored) -> dict[str, Any]:
+    model, figures = scored.model, scored.automation()
+    if figures["precision_interval"][1] < figures["target_precision"]:
+        log.warning("The applied labels fall short of their promise on these rows. Train again with them, and tune.")
+    automated = [model.labels[label] for label in automated_labels(model.decision, model.constraints)]
+    return {"automated_labels": automated, "automation": figures}
+
+
+def _by_month(scored: Scored) -> list[dict[str, Any]]:
+    """Scores the dated rows of each month. Suggested labels count as given."""
+    months = np.array([(row.date or "")[:7] for row in scored.examples])
+    truth, given = scored.pairs.truth, scored.pairs.given(scored.prediction.likely().predicted)
+    by_row = np.stack([(truth & given).sum(axis=1), given.sum(axis=1), truth.sum(axis=1) + scored.lacking])
+    return [
+        {"month": month, "rows": int(own.sum()), "micro_f1": float(precision_recall_f1(*by_row[:, own].sum(axis=1))[2])}
+        for month in sorted(set(months.tolist()) - {""})
+        if (own := months == month).any()
+    ]
 
 
 def _commonest(counts: Mapping[str, int]) -> dict[str, int]:

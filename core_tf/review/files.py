@@ -7,6 +7,7 @@ import json
 import re
 import zipfile
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 from core_tf.data.reading.adapters import review
@@ -21,9 +22,10 @@ INSTRUCTIONS = (
     f'If the suggestion is right, type y under "{ACCEPT}". To keep the labels that a row has, type n.',
     f'Otherwise type the right names under "labels", with | between them, or {NO_LABEL} if the text has no label.',
     f'An answer also settles any labels under "{UNJUDGED}". Write a new label as a list, as in ["its name"].',
+    'Labels that the model applied stand under "labels" already. There, y adds the suggested ones to them.',
     "Training leaves out the rows that you do not answer.",
 )
-_WIDTHS = (10, 70, 32, 32, 12, 32, 32)
+_WIDTHS = (10, 70, 32, 32, 12, 32, 32, 20, 32)
 # A table holds a checksum of its own bytes, as they are with zeros in its place.
 _BLANK_CHECKSUM = "core-tf review " + "0" * 16
 _CHECKSUM = re.compile(rb"(?<=core-tf review )[0-9a-f]{16}")
@@ -33,9 +35,15 @@ def write_review(path: Path | None, output_format: str, rows: Sequence[Suggestio
     """Writes `jsonl`, `csv` or `xlsx`. A table lists the model's `labels`, and a workbook also has the instructions."""
     if path is None or output_format == "jsonl":
         with text_output(path) as file:
-            for example, suggested in rows:
-                record = {"id": example.id, "text": example.text, "labels": example.labels, SUGGESTED: suggested}
-                record |= {"unjudged": example.unjudged} if example.unjudged else {}
+            for example, suggested, applied in rows:
+                record = {
+                    "id": example.id,
+                    "text": example.text,
+                    "labels": example.labels + applied,
+                    SUGGESTED: suggested,
+                }
+                record |= {review.APPLIED: applied} if applied else {}
+                record |= {name: value for name in ("unjudged", "date") if (value := getattr(example, name))}
                 print(printable(json.dumps(record, ensure_ascii=False)), file=file)
     elif path.exists() and not path.is_file():  # A pipe or a device keeps nothing that a checksum could guard.
         _write_table(path, output_format, rows, labels)
@@ -65,22 +73,24 @@ def _with_checksum(content: bytes) -> bytes:
 
 
 def _write_table(path: Path, output_format: str, rows: Sequence[Suggestion], labels: Sequence[str]) -> None:
-    listed = sorted({*labels, *(name for _, suggested in rows for name in suggested)}, key=lambda n: (n.casefold(), n))
-    names = {*listed, *(name for example, _ in rows for name in (*example.labels, *example.unjudged))}
+    listed = sorted({*labels, *(name for row in rows for name in row.labels)}, key=lambda n: (n.casefold(), n))
+    names = {*listed, *(name for row in rows for name in (*row.example.labels, *row.example.unjudged))}
     are_plain, is_csv = all(map(_is_plain, names)), output_format == "csv"
 
     def joined(names: Sequence[str]) -> str:
         return "|".join(names) if are_plain else json.dumps(names, ensure_ascii=False)
 
-    columns = COLUMNS if any(example.unjudged for example, _ in rows) else COLUMNS[:-1]
+    optional = [(row.example.unjudged, row.example.date, row.applied) for row in rows]
+    is_used = [*[True] * 6, *map(any, zip(*optional))]
+    columns = list(compress(COLUMNS, is_used))
     note = [f"{_BLANK_CHECKSUM}. {LABEL_LIST} {joined(listed)}"] if is_csv else []
-    form = Form(_WIDTHS[: len(columns)], review.HELP_SHEET, [*INSTRUCTIONS, "", LABEL_LIST, *listed])
+    form = Form(list(compress(_WIDTHS, is_used)), review.HELP_SHEET, [*INSTRUCTIONS, "", LABEL_LIST, *listed])
     with sheet_writer(path, output_format, [*columns, *note], form) as write:
-        for example, suggested in rows:
-            given, unjudged = (joined(names) if names else "" for names in (example.labels, example.unjudged))
-            text = review.guarded(example.text) if is_csv else example.text
-            cells = [example.id, text, given, joined(suggested), "", given, unjudged]
-            write([cells[: len(columns)] + [""] * len(note)])
+        for example, suggested, safe in rows:
+            given, unjudged, applied = (joined(own) if own else "" for own in (example.labels, example.unjudged, safe))
+            text, date = (review.guarded(own) if is_csv else own for own in (example.text, example.date or ""))
+            cells = [example.id, text, given or applied, joined(suggested), "", given, unjudged, date, applied]
+            write([[*compress(cells, is_used), *[""] * len(note)]])
 
 
 def _is_plain(name: str) -> bool:

@@ -18,7 +18,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import cosine_similarity
 
 from core_tf.answers.decision import Prediction
-from core_tf.data.labels.targets import Targets
 from core_tf.evaluation.pairs import Pairs, as_matrix
 
 MOST_TEXTS = 3000  # That are compared at once. Memory grows with the square of this.
@@ -40,7 +39,7 @@ def leave_one_out_logits(texts: Sequence[str], pairs: Pairs) -> tuple[np.ndarray
     for rows in np.array_split(order, math.ceil(len(texts) / MOST_TEXTS)):
         block = pairs[rows]
         true_rows, judged_rows = block.targets.counts()
-        present = Targets(block.targets.matrix[:, true_rows > 0])  # Any other label's margins are 0.
+        present = block.targets.columns(np.flatnonzero(true_rows))  # Any other label's margins are 0.
         margins = leave_one_out_margins(text_similarity([texts[row] for row in rows]), present.truth, present.judged)
         columns = np.cumsum(true_rows > 0) * (true_rows > 0)
         margins = np.take_along_axis(np.pad(margins, [(0, 0), (1, 0)]), columns[block.labels], axis=1)

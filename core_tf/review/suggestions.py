@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from core_tf.answers.decision import Prediction
-from core_tf.data.examples import Example
+from core_tf.answers.scored import predict_all
+from core_tf.data.dates import parse_date
+from core_tf.data.examples import Example, count_unjudged, with_names
 from core_tf.data.labels.label_set import count_labels, listed
 from core_tf.data.labels.targets import Targets
-from core_tf.data.splitting.splits import text_key
+from core_tf.data.splitting.splits import new_texts, text_key, text_keys
+from core_tf.data.streaming import chunks
 from core_tf.errors import UserError
 from core_tf.evaluation.metrics import micro_f1
 from core_tf.evaluation.pairs import Pairs
-from core_tf.inference.held_out import predict_all
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.models import MODELS
 from core_tf.review import row_ranking
@@ -30,41 +32,63 @@ _WEAK_MICRO_F1 = 0.5
 class Suggestion(NamedTuple):
     example: Example  # With its labels as given.
     labels: tuple[str, ...]
+    applied: tuple[str, ...] = ()  # For an untagged row: what the model is sure of, beside the `labels`.
 
 
 def rows_to_review(
-    predictor: RunPredictor, examples: Sequence[Example], count: int, only: str | None
+    predictor: RunPredictor,
+    labelled: Sequence[Example],
+    every: Iterator[Example],
+    count: int,
+    only: str | None,
+    unused_are_unjudged: bool = False,
 ) -> list[Suggestion]:
-    """Chooses up to `count` rows, most useful first. Tagged and untagged rows take turns, by their share of all."""
-    if empty := sum(not example.text for example in examples):
-        log.info("Left out %d rows that have no text.", empty)
-    examples = [example for example in examples if example.text]
-    tagged = [] if only == "untagged" else _distinct(list(filter(_is_tagged, examples)))
-    untagged = [] if only == "tagged" else _still_to_tag(examples, predictor.run)
-    if not tagged and not untagged:
-        raise UserError(f"No {only + ' ' if only else ''}row is left to review. Give --data with other rows.")
+    """Chooses up to `count` rows, most useful first. Tagged and untagged rows take turns, by their share of all.
+
+    `labelled` holds the file's rows that may have labels, and `every` streams all its rows, without labels.
+    """
+    tagged = _distinct([example for example in labelled if example.text and _is_tagged(example)])
+    mapped, known = predictor.run.labels.applied_to(tagged), set(predictor.labels)
+    if tagged and not (used := {*count_labels(mapped), *count_unjudged(mapped)}) & known:
+        log.warning("The file holds none of the model's labels, so every row counts as untagged.")
+        tagged = []
+    if tagged and unused_are_unjudged:
+        tagged = with_names(tagged, unjudged=[label for label in predictor.labels if label not in used])
+    untagged = _still_to_tag(every, tagged, predictor.run) if only != "tagged" else iter(())
+    tagged = tagged if only != "untagged" else []
     queues = [
         (likely_mistakes(predictor, tagged, count) if tagged else [], len(tagged)),
-        (worth_tagging(predictor, untagged, count) if untagged else [], len(untagged)),
+        worth_tagging(predictor, untagged, count),
     ]
     predictor.warn_of_cut_texts()
     turns = [((rank + 0.5) / size, row) for queue, size in queues for rank, row in enumerate(queue)]
-    chosen = [row for _, row in sorted(turns, key=lambda turn: turn[0])[:count]]
+    if not (chosen := [row for _, row in sorted(turns, key=lambda turn: turn[0])[:count]]):
+        raise UserError(f"No {only + ' ' if only else ''}row is left to review. Give --data with other rows.")
     to_check = sum(_is_tagged(row.example) for row in chosen)
     log.info(
         "Chose %d of %d tagged rows to check, and %d of %d untagged rows to tag.",
-        *(to_check, len(tagged), len(chosen) - to_check, len(untagged)),
+        *(to_check, len(tagged), len(chosen) - to_check, queues[1][1]),
     )
     return chosen
 
 
-def worth_tagging(predictor: RunPredictor, examples: Sequence[Example], count: int) -> list[Suggestion]:
-    """Chooses the untagged rows that would teach most, with the model's labels for them."""
-    prediction = predict_all(predictor, examples)
-    return [
-        Suggestion(examples[row], tuple(predictor.labels[label] for label in prediction.chosen(row)))
-        for row in row_ranking.most_informative([example.text for example in examples], prediction, count)
-    ]
+def worth_tagging(predictor: RunPredictor, examples: Iterator[Example], count: int) -> tuple[list[Suggestion], int]:
+    """Chooses the untagged rows that would teach most, and counts all. Only the most uncertain stay in memory."""
+    pool: list[Example] = []
+    answers: list[Prediction] = []
+    total, reading = 0, predictor.model.reading
+    for chunk in chunks(examples):
+        pool, total = pool + chunk, total + len(chunk)
+        both = Prediction.stack([*answers, predictor.predict([row.text for row in chunk])])
+        order = np.argsort(-(both.scores * (1 - both.scores)).sum(axis=1), kind="stable")
+        kept = order[: max(row_ranking.MOST_TEXTS, count)]
+        pool, answers = [pool[row] for row in kept], [both.rows(kept)]
+    chosen = []
+    for row in row_ranking.most_informative([row.text for row in pool], answers[0], count) if pool else ():
+        example = pool[row]._replace(date=parse_date(pool[row].date or "", reading.date_format, reading.day_first))
+        (answer,) = answers[0].rows(slice(row, row + 1)).records(predictor.labels)
+        chosen.append(Suggestion(example, *(tuple(answer[key]) for key in ("suggested", "labels") if key in answer)))
+    return chosen, total
 
 
 def likely_mistakes(predictor: RunPredictor, examples: Sequence[Example], count: int) -> list[Suggestion]:
@@ -136,19 +160,17 @@ def _is_tagged(example: Example) -> bool:
     return bool(example.labels or example.unjudged)
 
 
-def _still_to_tag(examples: Sequence[Example], run: RunFolder) -> list[Example]:
-    """Gives the untagged rows, each text once, without those that are tagged elsewhere or that the run has."""
-    untagged = _distinct([example for example in examples if not _is_tagged(example)])
-    tagged = filter(_is_tagged, examples)
-    taken = {text_key(example.text) for example in (*tagged, *run.held_out("val"), *run.held_out("test"))}
-    new = [row for row in compress(untagged, ~run.trained_rows().among(untagged)) if text_key(row.text) not in taken]
-    if len(new) < len(untagged):
-        log.info(
-            "Left out %d untagged texts that the run trained on or held out, or that another row tags. If the training "
-            "file itself has rows that are still to be tagged, train with --untagged=skip.",
-            len(untagged) - len(new),
-        )
-    return new
+def _still_to_tag(examples: Iterator[Example], tagged: Sequence[Example], run: RunFolder) -> Iterator[Example]:
+    """Yields each text once, without those that are tagged or that the run has."""
+    trained, seen, left_out = run.trained_rows(), {text_key(""), *text_keys(tagged).tolist()}, 0
+    held_out = text_keys([*run.held_out("val"), *run.held_out("test")])
+    for chunk in chunks(examples):
+        new = [chunk[place] for place in new_texts(chunk, seen)]
+        is_known = trained.among(new) | np.isin(text_keys(new), held_out)
+        left_out += is_known.sum()
+        yield from compress(new, ~is_known)
+    if left_out:
+        log.info("Left out %d untagged texts that the run trained on or held out.", left_out)
 
 
 def _distinct(examples: Sequence[Example]) -> list[Example]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,6 +18,8 @@ from core_tf.data.labels.label_set import LabelSet
 from core_tf.data.labels.structure import Structure
 from core_tf.data.labels.texts import LabelText
 from core_tf.data.reading.options import Schema
+from core_tf.encoders.tokenizers.kinds import load_tokenizer
+from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.errors import UserError
 from core_tf.files import NO_LOCKS, as_record, read_json, remove_abandoned, write_json, written_whole
 from core_tf.runs import migrate, tensors
@@ -32,7 +33,7 @@ from core_tf.runs.validation import OutOfFold, Validation
 if TYPE_CHECKING:
     from core_tf.encoders.encoder import Encoder
 
-log = logging.getLogger(__name__)
+_LONG_LIST = 100
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Manifest:
     structure: Structure = Structure()
     inherited_labels: dict[str, int] = field(default_factory=dict)
     dates: dict[str, str] = field(default_factory=dict)  # When it `started`, and its `first_row` and `last_row`.
+    lifetimes: dict[str, str] = field(default_factory=dict)  # Of the labels that are new, or have ended.
+    carries_on: bool = True  # From its last fold's fit. If not, its own fit had all rows from the start.
 
 
 class RunFolder(RunLayout):
@@ -124,6 +127,10 @@ class RunFolder(RunLayout):
         model.write(self.best_weights, weights)
         migrate.remove_old_files(self.path)
 
+    def tokenizer(self) -> Tokenizer:
+        tokenizer = load_tokenizer(self.path, self.manifest.encoder["tokenizer"])
+        return dataclasses.replace(tokenizer, reads_html=self.settings.model.html)
+
     def trained_rows(self) -> TrainedRows:
         return TrainedRows.read(self.trained_rows_file)
 
@@ -135,11 +142,12 @@ class RunFolder(RunLayout):
         """Reads the `val`, `test` or `folds` rows; none if the run has no such rows."""
         if split not in self.manifest.data:
             return []
+        rows: list[Example] = []
         with (self._held_out / f"{split}.jsonl").open(encoding="utf-8") as lines:
-            return [
-                Example(row["id"], row["text"], tuple(row["labels"]), unjudged=tuple(row.get("unjudged", ())))
-                for row in map(json.loads, lines)
-            ]
+            for row in map(json.loads, lines):
+                own = rows[row["unjudged_as"]].unjudged if "unjudged_as" in row else tuple(row.get("unjudged", ()))
+                rows.append(Example(row["id"], row["text"], tuple(row["labels"]), unjudged=own, date=row.get("date")))
+        return rows
 
     def held_out_file(self, name: str) -> Path:
         return self._held_out / Path(name).name
@@ -161,9 +169,13 @@ class RunFolder(RunLayout):
             tensors.save(self.frozen_weights, encoder.frozen_weights, {})
         for split, examples in held_out.items():
             with written_whole(self._held_out / f"{split}.jsonl") as partial, partial.open("w") as file:
-                for example in examples:
-                    row = {"id": example.id, "text": example.text, "labels": example.labels}
-                    print(json.dumps({**row, "unjudged": example.unjudged} if example.unjudged else row), file=file)
+                first: dict[int, int] = {}  # A long list of unjudged labels is written once.
+                for line, example in enumerate(examples):
+                    row: dict[str, Any] = {"id": example.id, "text": example.text, "labels": example.labels}
+                    row |= {name: value for name in ("unjudged", "date") if (value := getattr(example, name))}
+                    if len(example.unjudged) > _LONG_LIST and first.setdefault(id(example.unjudged), line) < line:
+                        row["unjudged_as"] = first[id(row.pop("unjudged"))]
+                    print(json.dumps(row), file=file)
 
     def check_is_ours(self) -> None:
         """Refuses a folder in which training would overwrite another program's files."""

@@ -21,12 +21,14 @@ class RunLayout:
         self.history = path / "history.json"
         self.tensorboard = path / "tensorboard"
         self.trained_rows_file = path / "trained_rows.safetensors"
+        self.word_model = path / "words.safetensors"
+        self.stored_scores = path / "held_out" / "scores.safetensors"
         self._manifest = path / "run.json"
         self._held_out = path / "held_out"
 
     def own_paths(self) -> list[Path]:
         """Lists the files and folders that belong to the run, whether or not they exist yet."""
-        weights = [self.best_weights, self.frozen_weights, self.candidate, self.checkpoints]
+        weights = [self.best_weights, self.frozen_weights, self.candidate, self.word_model, self.checkpoints]
         named = [self.path / name for name in (*ENCODER_FILES, RULE_FILE)]
         return [*weights, *named, self.history, self.trained_rows_file, self._held_out]
 

@@ -8,12 +8,13 @@ from typing import Any
 
 from core_tf.errors import UserError
 from core_tf.files import read_json
+from core_tf.flags import RESUMED
 
-FORMAT_VERSION = 3
-RESUMED = "the run being resumed"  # The source of a setting that a run keeps, whatever its recipe says today.
+FORMAT_VERSION = 4
 RULE_FILE = "thresholds.json"  # Version 1 kept its rule apart from its weights.
 # What recipes have come to set, or to let `--epochs` replace, since versions 1 and 2.
 _CHANGED_IN_RECIPES = ("cautious", "calibrate", "min_steps", "label_words", "freeze_word_table")
+_CHANGED_SINCE_VERSION_3 = ("html", "epochs", "min_steps", "learning_rate", "freeze_word_table")
 _BERTS_TOKENS = {"cls": "[CLS]", "sep": "[SEP]", "pad": "[PAD]", "unk": "[UNK]"}
 
 
@@ -34,6 +35,12 @@ def manifest(stored: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     values["settings"] = {"cautious": False, "untagged": "keep", "unjudged": "never", **values["settings"]}
     # `tune` has raised some folders to version 3, without their settings' sources.
     values["sources"] = values.get("sources") or dict.fromkeys(_CHANGED_IN_RECIPES, RESUMED)
+    if version < 4:  # It read markup as words, took its rows as they were written, and had longer recipes.
+        values["settings"] = {"html": False, "as_written": True, **values["settings"]}
+        values["sources"] = {**values["sources"], **dict.fromkeys(_CHANGED_SINCE_VERSION_3, RESUMED)}
+        values["carries_on"] = False
+        values["reading"] = {"date_column": values["settings"].get("date_column") or "none", **values["reading"]}
+        values["reading"].setdefault("date_format", values["settings"].get("date_format"))
     return values
 
 

@@ -28,10 +28,15 @@ class TrainingOptions(Options):
     min_steps: int = option(0, "Add epochs until there are this many steps, for small data.", at_least=0)
     max_epochs: int | None = option(None, "Beyond 110 steps, --min_steps adds no epoch past this one.", at_least=1)
     max_steps: int | None = option(None, "End after this many steps.", at_least=1)
+    minutes: float | None = option(
+        None, "Take no more steps than let the whole command end in about this time.", above=0
+    )
     batch_size: int = option(32, "Rows in one update, over all devices.", at_least=1)
     length_buckets: bool = option(True, "Batch texts of like length, which wastes less on padding.")
     crop: int | None = option(
-        None, "Train on a random stretch of this many word pieces of each text; scoring reads it all.", at_least=1
+        None,
+        "Train on this many word pieces of each text, its start and a random stretch; scoring reads it all.",
+        at_least=1,
     )
     optimizer: str = option(
         "electra",

@@ -15,12 +15,14 @@ from core_tf import limits
 from core_tf.answers.calibration import Calibration
 from core_tf.answers.constraints import FLAT, Constraints
 from core_tf.answers.decision import Decision
+from core_tf.data.labels.label_set import LabelSet
+from core_tf.data.labels.structure import Structure
 from core_tf.data.reading.options import Schema
 from core_tf.drift import Reference
 from core_tf.errors import UserError
 from core_tf.files import as_record, read_json, workspace_for, written_whole
 
-FORMAT_VERSION = 2  # Version 1 had no checksum of its manifest, and no shortlist, structure or calibration.
+FORMAT_VERSION = 3  # Each version has only added fields. The first had no checksum of its manifest.
 FILES = GRAPH_FILE, TOKENIZER_FILE, MANIFEST_FILE = "model.onnx", "tokenizer.json", "tagger.json"
 GRAPH_INPUT, GRAPH_OUTPUT = "text_ids", "scores"
 GRAPH_SHORTLIST = "shortlist"  # A second output, if the model has a shortlist: the index of each score's label.
@@ -43,6 +45,9 @@ class ExportedModel:
     calibration: Calibration | None = None
     reference: Reference | None = None  # For `drift`.
     micro_batch_tokens: int = 256  # With a transformer, more would leave the cache, and gain nothing.
+    reads_html: bool = False
+    label_map: dict[str, str | None] = dataclasses.field(default_factory=dict)  # These two are for `evaluate`.
+    untagged: str | None = None
 
     def __post_init__(self) -> None:
         rule, count = self.decision, len(self.labels)
@@ -54,6 +59,13 @@ class ExportedModel:
             raise ValueError("the decision rule is impossible")
         if not (1 <= self.windows <= limits.WINDOWS and 0 < self.max_text_tokens < self.max_length):
             raise ValueError("the windows are out of range")
+
+    @property
+    def label_set(self) -> LabelSet:
+        """What turns a file's labels into the model's."""
+        parents = {name: self.labels[at] for name, at in zip(self.labels, self.constraints.parents)}
+        structure = Structure({name: parent for name, parent in parents.items() if name != parent})
+        return LabelSet(dict.fromkeys(self.labels, 0), label_map=self.label_map, structure=structure)
 
     def write(self, folder: Path) -> None:
         """Writes the manifest, with its own checksum and those of the graph and the tokenizer that are in `folder`."""

@@ -22,6 +22,7 @@ from core_tf.encoders.tokenizers.coverage import Coverage
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.tokenizers.windows import Windows
 from core_tf.errors import UserError
+from core_tf.limits import usable_cores
 from core_tf.serving.format import (
     GRAPH_FILE,
     GRAPH_INPUT,
@@ -44,7 +45,7 @@ class OnnxScorer:
     """
 
     def __init__(self, folder: Path, model: ExportedModel, threads: int) -> None:
-        self.tokenizer = Tokenizer.from_file(folder / TOKENIZER_FILE, model.unknown_id)
+        self.tokenizer = Tokenizer.from_file(folder / TOKENIZER_FILE, model.unknown_id, model.reads_html)
         self.coverage = Coverage(self.tokenizer, whole_words=False)
         self.text_windows, self.max_length = Windows(model.max_text_tokens), model.max_length
         self._threads, self._micro_batch_tokens = threads, model.micro_batch_tokens
@@ -133,11 +134,6 @@ class OnnxPredictor(Predictor[ExportedModel, OnnxScorer]):
         if not self.model.reference:
             raise UserError(f"{NO_REFERENCE} If an earlier release made this export, export the run again.")
         return check_drift(self, self.model.reference, examples, answers)
-
-
-def usable_cores() -> int:
-    """Counts the cores that this process may run on. macOS has no way to limit them."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def without_telemetry() -> Any:

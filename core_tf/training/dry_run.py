@@ -7,7 +7,7 @@ from typing import Any
 
 from core_tf.data.labels.texts import label_text_rows, label_words
 from core_tf.models import families
-from core_tf.training.holdout import CrossValidated, Holdout
+from core_tf.training.holdout import Holdout
 from core_tf.training.resolve.plan import Plan, words_to_train_on
 from core_tf.training.resolve.schedule import Schedule
 
@@ -26,16 +26,18 @@ def describe(plan: Plan, holdout: Holdout) -> dict[str, Any]:
         "label_count": len(holdout.labels.counts),
         "labels": holdout.labels.counts,
         "unjudged_counts": holdout.labels.unjudged_counts,
+        "parents": holdout.labels.structure.parents,
+        "date_column": plan.data.reading.date_column if plan.is_dated else None,
         "holdout": holdout.name,
         "rows": {"train": len(holdout.train), **{split: len(stored.get(split, ())) for split in ("val", "test")}},
-        "folds": [len(fold) for fold in holdout.folds] if isinstance(holdout, CrossValidated) else [],
+        "folds": [len(fold) for fold in holdout.folds],
         **_length(plan, holdout),
         "resumes": plan.resumes,
     }
 
 
 def _length(plan: Plan, holdout: Holdout) -> dict[str, Any]:
-    """Counts the steps of the model's own fit. An SVM has one for each value of C."""
+    """Counts all the steps, those of the folds too. An SVM has one for each value of C."""
     if plan.kind.is_solved or not (holdout.train or plan.teacher):
         return {"steps": len(plan.options.svm_c) if holdout.train else 0, "epochs": None}
     labels = holdout.labels
@@ -45,6 +47,7 @@ def _length(plan: Plan, holdout: Holdout) -> dict[str, Any]:
     if plan.settings.model.label_words and not (plan.kind.shortlists or plan.teacher):
         log.info("The labels' words count as rows. Training drops those that do not help, and may take fewer steps.")
     stages = [plan.settings.training] * bool(plan.kind.first_stage) + [plan.options]
-    schedules = [Schedule([0] * rows, options) for options in stages]
+    schedules = [Schedule([0] * rows, options, next(reversed(holdout.folds), None)) for options in stages]
     steps = sum(schedule.total_steps for schedule in schedules)
-    return {"steps": steps, "epochs": round(steps / schedules[0].steps_per_epoch, 2)}
+    all_steps = sum(schedule.steps_with_folds(len(holdout.folds)) for schedule in schedules)
+    return {"steps": all_steps, "epochs": round(steps / schedules[0].steps_per_epoch, 2)}

@@ -13,10 +13,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from core_tf.data.examples import Example
+from core_tf.data.examples import Example, unjudged_sets, with_names
 from core_tf.data.labels.inheritance import new_renames
 from core_tf.data.labels.label_set import LabelSet, count_labels, listed, relabel
-from core_tf.data.splitting.splits import split_into_folds, split_rows, text_keys
+from core_tf.data.splitting.splits import latest_rows, split_into_folds, split_rows, text_keys
 from core_tf.errors import UserError
 from core_tf.runs.folder import RunFolder
 from core_tf.training.resolve.plan import Plan
@@ -31,6 +31,10 @@ class Holdout:
     name: ClassVar[str]
     train: Sequence[Example]
     labels: LabelSet
+
+    @property
+    def folds(self) -> Sequence[Sequence[int]]:
+        return ()
 
     def stored_rows(self) -> dict[str, Sequence[Example]]:
         """Gives the rows that the run keeps, by the name of their file."""
@@ -51,16 +55,24 @@ class HeldOut(Holdout):
     val: Sequence[Example]
     test: Sequence[Example] = ()
 
+    @property
+    def rows_to_finish(self) -> int:
+        return len(self.val) + len(self.test)
+
     def stored_rows(self) -> dict[str, Sequence[Example]]:
         return {"val": self.val, "test": self.test} if self.test else {"val": self.val}
 
 
 @dataclass(frozen=True)
 class CrossValidated(Holdout):
-    """All rows train. Fits that each leave out one fold give the scores that fit the blend and the rule."""
+    """All rows train. Weights that have not learnt a fold give the scores that fit the blend and the rule."""
 
     name = "cross-validated"
-    folds: Sequence[Sequence[int]]  # Indexes into `train`.
+    left_out: Sequence[Sequence[int]]  # Indexes into `train`.
+
+    @property
+    def folds(self) -> Sequence[Sequence[int]]:
+        return self.left_out
 
 
 @dataclass(frozen=True)
@@ -82,18 +94,28 @@ def hold_out(plan: Plan) -> Holdout:
 
     if plan.teacher and not data.val:
         return Unscored(data.rows, labels_of(data.rows))
-    if not data.val and plan.is_few and not (plan.must_hold_out and data.rows):
+    if plan.is_dated:
+        log.info(
+            "The rows have dates in %r, so the latest grade. --date_column=none ignores them.", data.reading.date_column
+        )
+    if not data.val and (plan.is_few or plan.is_dated) and not (plan.must_hold_out and data.rows):
         if data.rows:
-            log.info("No --val: all %d rows train, since they are few.", len(data.rows))
+            log.info("No --val: all %d rows train%s.", len(data.rows), ", since they are few" * plan.is_few)
         if seen.any():
             log.info("The cross-validation leaves out the %d rows that the earlier run trained on.", seen.sum())
-        folds, labels = split_into_folds(data.rows, seen, training.folds, training.seed), labels_of(data.rows)
-        return CrossValidated(data.rows, labels, folds) if folds else Unscored(data.rows, labels)
-
+        if plan.is_dated:
+            folds = list(filter(None, [latest_rows(data.rows, seen)] * bool(training.folds)))
+        else:
+            folds = split_into_folds(data.rows, seen, training.folds, training.seed)
+        return (
+            CrossValidated(data.rows, labels_of(data.rows), folds)
+            if folds
+            else Unscored(data.rows, labels_of(data.rows))
+        )
     if data.val:
         train, val, test = data.rows, _unseen_validation_rows(plan), data.test
     else:
-        train, val, test = _as_stored(plan) or split_rows(data.rows, seen, plan.splitting, training.seed)
+        train, val, test = _as_stored(plan) or split_rows(data.rows, seen, plan.splitting, training.seed, plan.is_dated)
     if is_borrowed := not val:
         train, (val, test) = data.rows, _held_out_by_earlier_run(plan)
     if not val:
@@ -105,7 +127,7 @@ def hold_out(plan: Plan) -> Holdout:
     if is_borrowed:
         log.info("Too few rows are new to the earlier run, so its own %d validation rows serve again.", len(val))
     elif not data.val:
-        column = plan.splitting.split_column
+        column = data.reading.date_column if plan.is_dated else plan.splitting.group_column
         log.info(
             "No --val: held out %d validation and %d test rows, %s. %d rows train.",
             *(len(val), len(test), f"by {column!r}" if column else "stratified by label", len(train)),
@@ -116,13 +138,19 @@ def hold_out(plan: Plan) -> Holdout:
 
 
 def _unseen_validation_rows(plan: Plan) -> Sequence[Example]:
-    """Leaves out of `--val` what the earlier run trained on. A resumed run keeps the rows that it began with."""
-    val = plan.data.val
-    if not plan.seen:
-        return val
-    kept = ~plan.seen.among(val) | np.isin(text_keys(val), text_keys(plan.run.held_out("val") if plan.resumes else ()))
+    """Leaves out of `--val` what trains, now or in the earlier run. A resumed run keeps the rows that it began with."""
+    val, keys = plan.data.val, text_keys(plan.data.val)
+    trains = np.isin(keys, text_keys(plan.data.rows))
+    is_unfair = trains & (not (trains.all() or plan.splitting.as_written)) | (
+        plan.seen.among(val) if plan.seen else False
+    )
+    kept = ~is_unfair | np.isin(keys, text_keys(plan.run.held_out("val") if plan.resumes else ()))
     if not kept.all():
-        log.info("Left out %d of the %d validation rows: the earlier run trained on them.", (~kept).sum(), len(val))
+        log.info(
+            "Left out %d of the %d validation rows: they are also in the training file, or the earlier run trained "
+            "on them.",
+            *((~kept).sum(), len(val)),
+        )
     return list(compress(val, kept))
 
 
@@ -138,7 +166,7 @@ def _held_out_by_earlier_run(plan: Plan) -> list[Sequence[Example]]:
     for rows in map(earlier.held_out, ("val", "test")):
         is_fair = ~np.isin(text_keys(rows), training_texts) & ~plan.seen.among(rows)
         renamed = relabel(list(compress(rows, is_fair)), new_renames(earlier.labels, labels.label_map))
-        splits.append(labels.structure.completed([row._replace(unjudged=row.unjudged + new) for row in renamed]))
+        splits.append(labels.structure.completed(with_names(renamed, unjudged=new)))
     return splits
 
 
@@ -199,7 +227,8 @@ def _warn_of_unfair_rows(holdout: HeldOut, plan: Plan) -> None:
 
 def _hash(examples: Sequence[Example]) -> str:
     digest = hashlib.sha256()
-    for example in examples:
-        unjudged = [sorted(example.unjudged)] if example.unjudged else []
-        digest.update(json.dumps([example.text, sorted(example.labels), *unjudged]).encode())
+    sets, numbers = unjudged_sets(examples)
+    ends = [(f", {json.dumps(sorted(own))}]" if own else "]").encode() for own in sets]
+    for example, number in zip(examples, numbers):
+        digest.update(json.dumps([example.text, sorted(example.labels)])[:-1].encode() + ends[number])
     return digest.hexdigest()

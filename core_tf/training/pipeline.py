@@ -19,7 +19,7 @@ from core_tf.runs.folder import RunFolder
 from core_tf.runs.validation import Validation
 from core_tf.training.finish.draft import Draft
 from core_tf.training.finish.finishing import finish
-from core_tf.training.holdout import Holdout, hold_out
+from core_tf.training.holdout import HeldOut, Holdout, hold_out
 from core_tf.training.publish import publish
 from core_tf.training.resolve.plan import Plan, resolve
 from core_tf.training.resolve.resume import check_resumable, remaining_stages
@@ -61,12 +61,16 @@ def train(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Outcome:
 
 def _train_stage(plan: Plan, holdout: Holdout, compute: Compute) -> Outcome:
     from core_tf.training.fit.fitting import fit
+    from core_tf.training.fit.monitor import Monitor
 
-    seconds_per_step = fit(plan, holdout, compute)
-    if not compute.is_chief:
-        return Outcome(None, seconds_per_step)
-    gc.collect()  # The network and the optimiser's moments hang in cycles, and finishing loads a network again.
-    # In float32 whatever training used, since that is how the verbs and the export will score.
-    scoring = ComputeOptions(micro_batch_tokens=plan.settings.compute.micro_batch_tokens)
-    draft = Draft(plan, holdout, partial(load_scorer, plan.run, options=scoring))
-    return Outcome(publish(finish(draft)), seconds_per_step)
+    with Monitor(plan.run.tensorboard if compute.is_chief else None) as monitor:
+        if isinstance(holdout, HeldOut) and (plan.options.blend_words or plan.options.calibrate):
+            monitor.finishing_steps = holdout.rows_to_finish // plan.options.batch_size
+        seconds_per_step = fit(plan, holdout, compute, monitor)
+        if not compute.is_chief:
+            return Outcome(None, seconds_per_step)
+        gc.collect()  # The network and the optimiser's moments hang in cycles, and finishing loads a network again.
+        # In float32 whatever training used, since that is how the verbs and the export will score.
+        scoring = ComputeOptions(micro_batch_tokens=plan.settings.compute.micro_batch_tokens)
+        draft = Draft(plan, holdout, partial(load_scorer, plan.run, options=scoring))
+        return Outcome(publish(finish(draft)), seconds_per_step)

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import core_tf
 from core_tf.answers.constraints import Constraints
+from core_tf.data.dates import date_range, lifetimes
 from core_tf.data.labels.label_set import LabelSet
 from core_tf.data.reading.options import Schema
-from core_tf.data.splitting.splits import date_range
 from core_tf.inference.held_out import score_out_of_fold
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.models import MODELS
+from core_tf.runs import tensors
 from core_tf.runs.folder import Manifest, RunFolder
 from core_tf.runs.objective import TuningObjective
 from core_tf.runs.published import PublishedModel
@@ -52,11 +53,12 @@ def record_start(plan: Plan, holdout: Holdout, encoder: Encoder, inherited: Tuni
         is_few=plan.is_few,
         structure=labels.structure,
         inherited_labels=dict(labels.inherited),
-        dates={"started": date.today().isoformat(), **date_range(plan.data.rows, plan.splitting)},
+        dates={"started": date.today().isoformat(), **date_range(plan.data.rows)},
+        lifetimes=lifetimes(plan.data.rows),
     )
     if plan.resumes:
         kept = {name: getattr(run.manifest, name) for name in ("inherited_aim", "label_words", "dates")}
-        manifest = dataclasses.replace(manifest, **kept)
+        manifest = dataclasses.replace(manifest, **kept, carries_on=run.manifest.carries_on or not run.has_checkpoint)
     run.store_manifest(manifest)
     if not plan.resumes:
         run.store_inputs(encoder, holdout.stored_rows())
@@ -105,10 +107,15 @@ def publish(finished: Draft) -> Validation:
     """Puts the finished model in the published one's place, unless that is a loss. Gives the record of what stays."""
     plan, run = finished.plan, finished.plan.run
     is_new = run.candidate.exists() or finished.model != finished.stored.model
-    if is_new and not _is_a_loss(finished.model, run):
+    is_kept = not (is_new and _is_a_loss(finished.model, run))
+    if is_new and is_kept:
         if finished.out_of_fold and (record := finished.model.validation.out_of_fold):
             finished.out_of_fold.write(run.held_out_file(record.file))
         run.publish(finished.model, finished.weights)
+    if finished.words:
+        tensors.save(run.word_model, finished.words, {})
+    if finished.stored_scores and is_kept:
+        tensors.save(run.stored_scores, finished.stored_scores, {"weights": run.open_model().weights.checksum})
     run.candidate.unlink(missing_ok=True)
     run.unfinished.unlink(missing_ok=True)
     run.trim_checkpoints(keep_newest=plan.settings.training.keep_checkpoint)
@@ -138,7 +145,8 @@ def _report_expected_score(predictor: RunPredictor) -> None:
         log.warning("No row has scored this model, so its quality is unknown. `core-tf evaluate --data` measures it.")
     elif validation.out_of_fold and predictor.windows == 1:
         scored = score_out_of_fold(predictor)
+        scored = scored.answered(**scored.prediction.likely()._asdict())
         log.info(
-            "Expect a micro-F1 of about %.3f (95%% interval %.3f to %.3f), from the out-of-fold scores of %d rows.",
-            *(scored.metrics()["micro_f1"], *scored.micro_f1_interval(), len(scored.examples)),
+            "Expect a micro-F1 of about %.3f (95%% interval %.3f to %.3f), from %s (%d).",
+            *(scored.metrics()["micro_f1"], *scored.micro_f1_interval(), scored.source, len(scored.examples)),
         )

@@ -31,7 +31,7 @@ class Answer(NamedTuple):
     """What is written for one text."""
 
     labels: list[str]  # Best first.
-    sure: list[bool]  # One value, or none if the rule makes no promise.
+    further: dict[str, Any]
     scores: dict[str, float]
 
 
@@ -43,7 +43,7 @@ class Layout:
     scores: str = "all"  # Or "predicted", or "none".
     kept: Sequence[str] | None = None  # The input's header, if its columns take the place of the id and the text.
     allowed: np.ndarray | None = None  # Marks the labels whose scores may be written, if the caller restricted them.
-    has_sure: bool = False
+    further_keys: Sequence[str] = ()  # Those of the rule.
 
     @cached_property
     def header(self) -> list[str]:
@@ -51,7 +51,7 @@ class Layout:
         own = ["id", "text"] if self.kept is None else list(self.kept)
         every = ["shortlist", "scores"] if self._has_too_many else [f"score: {label}" for label in self._shown]
         scores = {"all": every, "predicted": ["scores"], "none": []}
-        return own + _answer_names(["labels", *["sure"] * self.has_sure, *scores[self.scores]], own)
+        return own + _answer_names(["labels", *self.further_keys, *scores[self.scores]], own)
 
     def own_cells(self, example: Example) -> Sequence[Any]:
         """The cells that a table takes from the input."""
@@ -59,7 +59,8 @@ class Layout:
 
     def row(self, example: Example, answer: Answer) -> list[Any]:
         """One row of a table."""
-        row, scores = [*self.own_cells(example), self._cell(answer.labels), *answer.sure], answer.scores
+        said = [self._cell(own) if isinstance(own, list) else own for own in (answer.labels, *answer.further.values())]
+        row, scores = [*self.own_cells(example), *said], answer.scores
         if self.scores == "all" and not self._has_too_many:
             return row + list(map(sheets.Score, scores.values()))
         if self.scores == "all":
@@ -69,14 +70,18 @@ class Layout:
     def record(self, example: Example, answer: Answer) -> dict[str, Any]:
         """One object of JSON Lines."""
         values = [example.id] if self.kept is None else list(map(_json_value, example.cells))
-        return dict(zip(self._keys, [*values, answer.labels, *answer.sure, *[answer.scores] * (self.scores != "none")]))
+        return dict(
+            zip(
+                self._keys,
+                [*values, answer.labels, *answer.further.values(), *[answer.scores] * (self.scores != "none")],
+            )
+        )
 
     def answers(self, prediction: Prediction) -> Iterator[Answer]:
         for start in range(0, len(prediction.scores), _ROWS_AT_ONCE):
             part = prediction.rows(slice(start, start + _ROWS_AT_ONCE))
             chosen = part.names(self.labels, best_first=True)
-            sure = itertools.repeat([]) if part.sure is None else part.sure[:, None].tolist()
-            yield from map(Answer, chosen, sure, self._scores(part, chosen))
+            yield from map(Answer, chosen, part.further_keys(self.labels), self._scores(part, chosen))
 
     def _scores(self, part: Prediction, chosen: list[list[str]]) -> list[dict[str, float]]:
         if self.scores != "all":
@@ -113,7 +118,7 @@ class Layout:
         for name in ["id"] if self.kept is None else self.kept:
             numbered = (f"{name}.{number}" for number in itertools.count(1))
             own.append(next(key for key in itertools.chain([name], numbered) if key not in own))
-        return own + _answer_names(["labels", *["sure"] * self.has_sure, "scores"], own)
+        return own + _answer_names(["labels", *self.further_keys, "scores"], own)
 
     @cached_property
     def _needs_lists(self) -> bool:

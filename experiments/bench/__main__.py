@@ -18,7 +18,7 @@ from core_tf.errors import UserError
 from core_tf.files import write_json
 from core_tf.runs.settings import TrainingOptions
 from experiments import aapd
-from experiments.bench import table, versus_onnxruntime, versus_pytorch
+from experiments.bench import every_verb, table, versus_onnxruntime, versus_pytorch
 from experiments.bench.options import WORKLOADS, BenchFlags
 
 log = logging.getLogger("core_tf.bench")
@@ -31,6 +31,9 @@ def run(values: Values) -> None:
     comments = _read(flags.comments) if flags.comments else _first_words(texts)
     figures: dict[str, Any] = {"machine": f"{cpuinfo.get_cpu_info().get('brand_raw')}, {os.cpu_count()} cores"}
     print(figures["machine"])
+    if "verbs" in flags.parts:
+        figures["verbs"] = every_verb.measure({"long": texts, "short": comments}, flags)
+        print(f"\n{every_verb.table(figures['verbs'])}", flush=True)
     if "serving" in flags.parts:
         serving = versus_onnxruntime.measure(WORKLOADS[flags.encoders[0]], texts, comments, flags)
         print(f"\n{table.serving(serving)}", flush=True)

@@ -23,7 +23,7 @@ WORKLOADS = {
     "bert_base": Workload("google-bert/bert-base-uncased", 8, 1, 3, 24),
     "tiny": Workload("google/bert_uncased_L-2_H-128_A-2", 4, 1, 2, 8),  # To try the benchmark itself.
 }
-PARTS = ("pytorch", "serving")
+PARTS = ("pytorch", "serving", "verbs")
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,12 @@ class BenchFlags(Options):
         ("minilm", "bert_base"), "CORE's encoders. The first is also the recipe's, and is served."
     )
     parts: tuple[str, ...] = option(PARTS, "Which comparisons to make.")
+    cases: tuple[str, ...] = option(
+        ("short-200-50", "long-200-5000", "short-50000-5000", "long-50000-50"), "For the verbs: texts, rows and labels."
+    )
+    train_flags: tuple[str, ...] = option(
+        ("--recipe=tiny", "--max_steps=20"), "For the verbs: the run to time them on."
+    )
     bfloat16: bool | None = option(None, "Whether to time bfloat16 too; else where the hardware has it.")
     compile: bool = option(True, "Try torch.compile, which needs a C++ compiler.")
 

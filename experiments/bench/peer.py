@@ -50,6 +50,7 @@ class Peer(Contender):
     def configure(self, micro_batch_tokens: int, side_by_side: bool, compiled: bool) -> None:
         """Sets how micro-batches are cut and run, and compiles the blocks for good. They share one compilation."""
         self.micro_batch_tokens, self.side_by_side = micro_batch_tokens, side_by_side
+        torch._dynamo.config.recompile_limit = 256  # After its default of eight, it runs new shapes uncompiled.
         for block in self.bert.encoder.layer if compiled else ():
             block.compile(dynamic=True)
 

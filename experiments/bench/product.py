@@ -62,7 +62,7 @@ class Product(Contender):
         trainer = Trainer(self.network, options, self.compute, schedule, fits=_STEPS_OF_A_RUN // len(batches))
 
         def run() -> None:
-            for _ in trainer.steps(rows, schedule, Progress(), Monitor(0, len(batches), shown=False, estimates=False)):
+            for _ in trainer.steps(rows, schedule, Progress(), Monitor()):
                 pass
 
         return run

@@ -3,11 +3,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from core_tf import fetch
 from core_tf.data.reading.aapd import LABELS
 from core_tf.data.reading.reader import read_examples
 from core_tf.errors import UserError
-from experiments import aapd
+from experiments import aapd, fetch
 from tests.support import QuietFiles, serving
 
 CONTENT = b"hello\n"

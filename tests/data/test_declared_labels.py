@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 
 from core_tf.data.examples import Example
-from core_tf.data.labels.declared import read_declared_labels
+from core_tf.data.labels.declared import read_label_list
 from core_tf.data.labels.label_set import similar_names
 from core_tf.data.labels.texts import label_text_rows, label_words
 from core_tf.data.reading.options import ReadOptions
@@ -31,12 +31,20 @@ NAMES = dict.fromkeys(DECLARED, "")
         ("l.txt", "billing\nlate delivery \n007\n", NAMES),
         ("l.csv", "billing\nlate delivery\n007,spies\n", {**NAMES, "007": "spies"}),
         ("l.csv", "a;one, two\nb;three, four\n", {"a": "one, two", "b": "three, four"}),
+        ("l.json", '{"id2label": {"0": "billing", "1": "late delivery", "2": "007"}}', NAMES),
+        ("l.json", '{"billing": 0, "late delivery": 1, "007": 2}', NAMES),
+        ("l.json", '{"labels": [{"name": "billing", "children": ["late delivery"]}, {"name": "007"}]}', NAMES),
+        ("l.jsonl", '{"id": 1, "title": "billing", "color": "f00"}', {"billing": ""}),
+        ("l.yml", "- name: 007\n  color: d73a4a\n  description: spies\n", {"007": "spies"}),
+        ("l.tsv", "0\tbilling\n1\tlate delivery\n2\t007\n", NAMES),
+        ("l.csv", "uri,notation,label_en\nhttp://a.org/1,,billing\n", {"billing": ""}),
+        ("l.csv", "Category,Subcategory\nBilling,Other\nLogin,\n", {"Billing > Other": "", "Login": ""}),
         ("l.txt", "label_1\ncards, lost or stolen\n", {"label_1": "", "cards, lost or stolen": ""}),
     ],
 )
 def test_a_list_of_labels_reads_as_people_save_it(tmp_path, name, content, expected):
     (tmp_path / name).write_bytes(content.encode())
-    assert read_declared_labels(tmp_path / name).descriptions == expected
+    assert read_label_list(tmp_path / name).declared().descriptions == expected
 
 
 @pytest.mark.parametrize(
@@ -56,7 +64,7 @@ def test_a_first_label_that_looks_like_a_header_is_never_lost_in_silence(
     tmp_path, caplog, name, first, expected, warning
 ):
     (tmp_path / name).write_text(f"{first}\nprivacy\nbilling\n")
-    assert list(read_declared_labels(tmp_path / name).descriptions) == [*expected, "privacy", "billing"]
+    assert list(read_label_list(tmp_path / name).declared().descriptions) == [*expected, "privacy", "billing"]
     assert warning in caplog.text and bool(warning) == bool(caplog.text)
 
 
@@ -65,14 +73,14 @@ def test_a_workbook_of_labels(tmp_path):
     for row in [("Name", "Description"), *DECLARED.items(), (404, None)]:
         book.active.append(row)
     book.save(tmp_path / "l.xlsx")
-    assert read_declared_labels(tmp_path / "l.xlsx").descriptions == {**DECLARED, "404": ""}
+    assert read_label_list(tmp_path / "l.xlsx").declared().descriptions == {**DECLARED, "404": ""}
 
 
 @pytest.mark.parametrize(
     ("name", "content", "phrase"),
     [
         ("l.json", '{"a": "one", "a": "two"}', "twice"),
-        ("l.json", '{"a": {"text": "one"}}', "another shape"),
+        ("l.json", '[{"text": "one"}]', "another shape"),
         ("l.json", '{"a": ', "not valid JSON"),
         ("l.json", "{}", "names no label"),
         ("l.csv", "name,description\n", "names no label"),
@@ -85,7 +93,7 @@ def test_a_workbook_of_labels(tmp_path):
 def test_a_list_that_leaves_a_doubt_is_refused(tmp_path, name, content, phrase):
     (tmp_path / name).write_text(content)
     with pytest.raises(UserError, match=phrase):
-        read_declared_labels(tmp_path / name)
+        read_label_list(tmp_path / name).declared()
 
 
 def test_names_are_spelled_out_and_codes_say_nothing():

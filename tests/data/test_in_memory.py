@@ -78,7 +78,7 @@ def test_a_frame_is_matched_by_name_if_the_fitted_matrix_had_names():
         ([[0, 2]] * 3, None, "only 0 and 1"),
         (FRAME.astype(float).where(FRAME > 0), None, "no 0 at all"),
         ([[0, 3], [1], []], None, "label names"),
-        ([0, 1, 0], None, "label names"),
+        ([0.5, 1, 0], None, "label names"),
         (FRAME.to_dict("list"), None, "label names"),
         ([{"a": 0.7}] * 3, None, "matrix of 0, 1 and NaN"),
         (["a"], None, "must match"),

@@ -1,16 +1,13 @@
-import datetime
 import logging
 import random
 
 import numpy as np
-import openpyxl
 import pytest
 
 from core_tf.data.examples import Example
 from core_tf.data.labels.label_set import count_labels
-from core_tf.data.reading.options import ReadOptions
 from core_tf.data.splitting.options import PrepareOptions
-from core_tf.data.splitting.prepare import prepare, prepare_files
+from core_tf.data.splitting.prepare import prepare
 from core_tf.data.splitting.splits import split_rows, text_key
 from core_tf.errors import UserError
 
@@ -29,10 +26,10 @@ def sample(seed, rows=1000):
     ]
 
 
-def sides(examples, seed=0, **options):
+def sides(examples, seed=0, by_date=False, **options):
     options = PrepareOptions(**options)
     rows = prepare(examples, None, options).rows
-    return split_rows(rows, np.zeros(len(rows), bool), options, seed)
+    return split_rows(rows, np.zeros(len(rows), bool), options, seed, by_date)
 
 
 def assert_apart(parts, key):
@@ -40,16 +37,16 @@ def assert_apart(parts, key):
     assert sum(map(len, keys)) == len(set.union(*keys))
 
 
-@pytest.mark.parametrize("options", [{}, {"group_column": "day"}, {"date_column": "day"}])
+@pytest.mark.parametrize("options", [{}, {"group_column": "day"}, {"by_date": True}])
 @pytest.mark.parametrize("seed", range(4))
 def test_every_row_lands_once_and_duplicates_stay_together(seed, options):
-    parts = sides(sample(seed), **options)
+    parts = sides([row._replace(date=row.split_key) for row in sample(seed)], **options)
     assert sorted(row.id for part in parts for row in part) == list(range(1000))
     assert_apart(parts, lambda row: row.text.split()[1])
     assert all(60 <= len(part) <= 140 for part in parts[1:])
     if "group_column" in options:
         assert_apart(parts, lambda row: row.split_key)
-    if "date_column" in options:
+    if "by_date" in options:
         assert (
             min(row.split_key for row in parts[0])
             < min(row.split_key for row in parts[1])
@@ -90,13 +87,6 @@ def test_two_rows_are_enough_and_one_is_not():
         sides(rows[:1])
 
 
-def test_dates_are_never_guessed():
-    rows = [Example(n, str(n), ("a",), f"{n:02}/{11 - n:02}/2024") for n in range(1, 11)]
-    with pytest.raises(UserError, match="01/10/2024.*--date_format"):
-        sides(rows, date_column="day")
-    assert sides(rows, date_column="day", date_format="%d/%m/%Y")[2] == rows[:1]
-
-
 def test_labels_are_merged_dropped_and_skipped_aloud(tmp_path, caplog):
     caplog.set_level(logging.INFO, "core_tf")
     (tmp_path / "map.json").write_text('{"Bug": "bug", "spam": null, "odd": "rare"}')
@@ -123,56 +113,13 @@ def test_label_order_is_by_frequency_then_name():
 
 
 def test_nearly_equal_names_draw_a_warning(caplog):
-    sides([Example(row, f"text {row}", (name,)) for row, name in enumerate(["Billing", "billing", "login"] * 4)])
-    assert "'Billing' ~ 'billing'" in caplog.text
+    sides([Example(row, f"text {row}", (name,)) for row, name in enumerate(["Billings", "billing", "login"] * 4)])
+    assert "'Billings' ~ 'billing'" in caplog.text
 
 
 def test_the_stored_hash_of_a_text_never_changes():
     digest = bytes.fromhex("bb409e1d985991cc")  # printf mybilliswrong | b2sum -l 64
     assert text_key("My  bill\nis wrong") == int.from_bytes(digest, "little")
-
-
-@pytest.mark.parametrize(
-    "form",
-    [
-        "{} Mar 2024",
-        "March {}, 2024 4:05 PM",
-        "2024-03-{:02}T10:00:00+01:00",
-        "2024/03/{:02}",
-        "2024-03-{:02} 10:00 UTC",
-    ],
-)
-def test_evident_dates_need_no_format_and_each_side_s_range_is_logged(form, caplog):
-    caplog.set_level(logging.INFO, "core_tf")
-    rows = [Example(day, str(day), ("a",), form.format(day)) for day in range(20, 0, -1)]
-    assert [row.id for row in sides(rows, date_column="day")[2]] == [20, 19]
-    assert "training 2024-03-01 to 2024-03-16; validation 2024-03-17 to 2024-03-18; test 2024-03-19 to" in caplog.text
-
-
-@pytest.mark.parametrize("cell", ["03/Mar/24", "3 Mar", "45354", "", "soon"])
-def test_a_date_that_is_not_evident_is_refused(cell):
-    with pytest.raises(UserError, match="Row 2 .*--date_format"):
-        sides([Example(1, "x", ("a",), "1709424000"), Example(2, "y", ("a",), cell)], date_column="day")
-
-
-def test_date_cells_of_a_workbook_are_read_beside_typed_ones(tmp_path):
-    book = openpyxl.Workbook()
-    days = [datetime.datetime(2024, 5, 1, 9), datetime.date(2024, 3, 2), "04/02/2024"]
-    for cells in [["text", "labels", "day"], *([f"text {row}", "a", day] for row, day in enumerate(days))]:
-        book.active.append(cells)
-    book.save(tmp_path / "d.xlsx")
-    options = PrepareOptions(date_column="day", date_format="%d/%m/%Y", val_share=0.3, test_share=0.3)
-    rows = prepare_files([tmp_path / "d.xlsx"], None, ReadOptions(), options).rows
-    assert [side[0].text for side in split_rows(rows, np.zeros(3, bool), options, 0)] == ["text 2", "text 1", "text 0"]
-
-
-@pytest.mark.parametrize(
-    ("form", "cause"),
-    [("%d/%M/%Y", "no month"), ("dd/mm/yyyy", "no month"), ("%d/%m/%Q", "malformed"), ("%Y-%M-%d %H:%M", "malformed")],
-)
-def test_a_date_format_that_cannot_work_is_refused(form, cause):
-    with pytest.raises(UserError, match=cause):
-        PrepareOptions(date_column="day", date_format=form)
 
 
 @pytest.mark.parametrize("untagged", ["keep", "skip"])

@@ -53,7 +53,7 @@ def test_an_unclear_separator_names_the_flag(read, cells):
 
 def test_in_json_a_string_is_one_name(read):
     rows = read('{"text": "a", "labels": "Billing, refunds"}\n{"id": 7, "text": null, "labels": ["x"]}', "d.jsonl")
-    assert [row[:3] for row in rows] == [(1, "a", ("Billing, refunds",)), (7, "", ("x",))]
+    assert [row[:3] for row in rows] == [("row 1", "a", ("Billing, refunds",)), (7, "", ("x",))]
 
 
 def test_indicator_columns_in_any_order_equal_names(read):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from core_tf.data.labels.declared import read_declared_labels
+from core_tf.data.labels.declared import read_label_list
 from core_tf.data.reading.options import ReadOptions
 from core_tf.data.reading.reader import read_examples
 from tests.support import cli
@@ -68,7 +68,11 @@ def test_commas_part_numbers_but_not_a_name_in_brackets():
 
 
 def test_a_first_label_is_not_taken_for_a_header():
-    assert list(read_declared_labels(SAMPLES / "labels_terms.txt").descriptions) == ["terms", "privacy", "billing"]
+    assert list(read_label_list(SAMPLES / "labels_terms.txt").declared().descriptions) == [
+        "terms",
+        "privacy",
+        "billing",
+    ]
 
 
 def test_a_column_of_keywords_named_id_gives_no_ids():

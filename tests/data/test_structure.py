@@ -5,7 +5,7 @@ import json
 import pytest
 
 from core_tf.data.examples import Example
-from core_tf.data.labels.declared import read_declared_labels
+from core_tf.data.labels.declared import read_label_list
 from core_tf.data.labels.evident import evident_structure
 from core_tf.data.labels.label_set import LabelSet, count_labels
 from core_tf.data.labels.structure import Structure
@@ -46,13 +46,13 @@ def prepared(tmp_path):
 )
 def test_an_object_and_a_table_say_the_same(tmp_path, name, content):
     (tmp_path / name).write_text(content)
-    descriptions, structure = read_declared_labels(tmp_path / name)
+    descriptions, structure = read_label_list(tmp_path / name).declared()
     assert descriptions == {"money": "payments", "refund": "", "low": "", "high": ""}
     assert structure == Structure({"refund": "money"}, {"low": "p", "high": "p"})
 
 
 def test_rcv1s_topics_are_a_tree_under_four_roots():
-    labels, structure = read_declared_labels(ROOT / "core_tf" / "data" / "labels" / "rcv1_labels.tsv")
+    labels, structure = read_label_list(ROOT / "core_tf" / "data" / "labels" / "rcv1_labels.tsv").declared()
     assert len(labels) == 103 and labels.keys() - structure.parents.keys() == {"CCAT", "ECAT", "GCAT", "MCAT"}
     assert structure.ancestors("C1511") == ["C151", "C15", "CCAT"] and structure.ancestors("GWEA") == ["GCAT"]
 

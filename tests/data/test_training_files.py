@@ -98,7 +98,7 @@ def test_a_blank_row_never_teaches_that_no_label_applies(save, header, tagged, b
 def test_with_a_date_column_a_reviewed_row_keeps_its_date_and_a_new_one_trains(save, tmp_path):
     days = [{"text": f"day {day}", "labels": ["a"], "sent": f"2024-03-{day:02}"} for day in range(1, 21)]
     tables = [accepted(tmp_path / f"{text}.csv", text, "b", "ab") for text in ("day 20", "from the inbox")]
-    options = PrepareOptions(date_column="sent")
+    options = PrepareOptions()
     rows = prepare_files([save(days, "d.jsonl"), *tables], None, ReadOptions(), options).rows
-    train, _, test = split_rows(rows, np.zeros(len(rows), bool), options, seed=0)
+    train, _, test = split_rows(rows, np.zeros(len(rows), bool), options, 0, by_date=True)
     assert (train[-1].text, test[-1].text, test[-1].labels) == ("from the inbox", "day 20", ("b",))

@@ -257,7 +257,7 @@ def test_a_column_that_is_empty_for_a_thousand_rows_is_read(read, late):
 
 
 def test_nan_in_y_is_unjudged():
-    rows = in_memory.training_data(["a", "b"], np.array([[1, np.nan], [0, 1]]), None, None).train
+    rows = in_memory.training_data(["a", "b"], np.array([[1, np.nan], [0, 1]])).train
     assert [(row.labels, row.unjudged) for row in rows] == [(("0",), ("1",)), (("1",), ())]
 
 

@@ -35,6 +35,7 @@ def pieces(tokenizer, text):
         ({"tokenizer_config": {"do_lower_case": False}}, "[UNK] [UNK] [UNK]"),
         ({"tokenizer_config": {"tokenize_chinese_chars": False}}, "f ##u ##r [UNK]"),
         ({"tokenizer": CASED}, "[UNK] [UNK] [UNK]"),
+        ({"tokenizer": CASED, "sentence_bert_config": {"do_lower_case": True}}, "für [UNK] [UNK]"),
         ({"tokenizer": CASED, "tokenizer_config": {"do_lower_case": True}}, "f ##u ##r [UNK] [UNK]"),
         (
             {"tokenizer": CASED, "tokenizer_config": {"do_lower_case": True, "tokenizer_class": "TokenizersBackend"}},
@@ -86,3 +87,9 @@ def test_what_is_not_supported_is_refused_by_name_before_the_weights_are_needed(
 )
 def test_a_text_that_spells_a_special_token_stays_text(toys, toy, expected):
     assert pieces(read_tokenizer(toys[toy]), "<s> login</s>") == expected
+
+
+def test_a_byte_level_prefix_and_its_text_have_the_ids_of_the_joined_text(toys):
+    plain, prefixed = read_tokenizer(toys["roberta"]), read_tokenizer(toys["roberta"], "query: ")
+    (joined,), (text,) = plain.encode(["query: the bill"], 99)[0], prefixed.encode(["the bill"], 99)[0]
+    assert [*prefixed.ids_of_prefix("query:"), *text] == list(joined)

@@ -1,13 +1,17 @@
 """Promises hold on new rows as often as they say, on simulated rows whose true chances are known."""
 
+import re
 from contextlib import suppress
 
 import numpy as np
 import pytest
 from scipy.special import expit
 
+from core_tf.answers.automation import automated_labels
+from core_tf.answers.constraints import FLAT
 from core_tf.answers.options import ThresholdOptions
 from core_tf.answers.promises import share_interval
+from core_tf.answers.scored import decided
 from core_tf.answers.sureness import WholeRows, fit_sure_rule
 from core_tf.answers.thresholds import fit_decision
 from core_tf.errors import UserError
@@ -79,5 +83,30 @@ def test_the_target_precision_holds_nine_times_in_ten_though_labels_are_correlat
             figures.append((given & fresh.truth).sum() / np.array([given.sum(), fresh.truth.sum()]))
     precisions, recalls = np.transpose(figures)
     assert len(figures) > 30 and (precisions < 0.9).sum() <= 4 and recalls.mean() > 0.55
-    with pytest.raises(UserError, match="at least 24 that get a label"):
+    with pytest.raises(UserError, match="at least 33 that get a label"):
         fit_decision(correlated_pairs(20, 0), options)
+
+
+def with_a_weak_label(rows, seed):
+    """The last label scores high on many rows, and is right on half of them, as a state of a workflow is."""
+    pairs, random = pairs_of(rows, seed), np.random.default_rng(seed)
+    scores, truth = random.uniform(0.6, 1, (rows, 1)), random.random((rows, 1)) < 0.5
+    return Pairs.from_arrays(np.hstack([pairs.truth, truth]), np.hstack([pairs.scores, scores]).astype("f4"))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_weak_label_is_suggested_and_spoils_nothing_for_the_others(seed):
+    rule = fit_decision(with_a_weak_label(500, seed), ThresholdOptions(target_precision=0.9))
+    fresh = with_a_weak_label(5000, 99)
+    applied, suggested = (decided(fresh, rule)[key] for key in ("predicted", "suggested"))
+    assert automated_labels(rule, FLAT).tolist() == [0, 1, 2, 3, 4] and suggested[:, 5].mean() > 0.5
+    assert fresh.truth[applied].mean() > 0.9 and applied[:, :5][fresh.truth[:, :5]].mean() > 0.6
+    assert not (applied & suggested).any()
+
+
+def test_a_refusal_names_the_best_target_and_that_one_works():
+    pairs = pairs_of(300, 0, spread=2)
+    with pytest.raises(UserError, match="best that they can promise") as refusal:
+        fit_decision(pairs, ThresholdOptions(target_precision=0.95))
+    best = float(re.search(r"--target_precision=(0\.\d+)", str(refusal.value))[1])
+    assert fit_decision(pairs, ThresholdOptions(target_precision=best)).precision == best

@@ -42,7 +42,7 @@ def test_the_metrics_are_equal(seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("options", [{}, {"objective": "macro_f1"}, {"target_precision": 0.7}, {"min_labels": 2}])
+@pytest.mark.parametrize("options", [{}, {"objective": "macro_f1"}, {"target_precision": 0.55}, {"min_labels": 2}])
 def test_the_rules_are_equal(seed, options):
     short, whole = sample(seed)
     for own in (ThresholdOptions(**options), ThresholdOptions(**options, per_label=True)):

@@ -56,7 +56,7 @@ def test_a_target_precision_is_met(seed, per_label):
 
 def test_a_precision_out_of_reach_is_an_error():
     truth, scores = sample(0)
-    with pytest.raises(UserError, match="lower the target"):
+    with pytest.raises(UserError, match="can promise none"):
         fitted(truth, np.where(truth, 0.1, 0.9), target_precision=0.9)
 
 

@@ -1,4 +1,5 @@
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 from core_tf.answers.decision import Decision
-from tests.support import TEXTS, cli, publish_rule, score_matrix, write_texts
+from tests.support import TEXTS, TICKETS, cli, finish, fork, publish_rule, score_matrix, write_texts
 
 LONG = "thanks a lot " * 30 + "the parcel was never delivered by the courier " * 5
 
@@ -124,3 +125,14 @@ def test_a_large_request_is_scored_in_order_and_no_tensor_grows_with_it(exported
         )
 
     assert largest_tensor(100) == largest_tensor(25)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [20_000, 2_000_000])
+def test_a_full_disk_ends_an_export_or_a_workbook_with_a_message(run_dir, tmp_path, size):
+    exporting = "export", f"--run_dir={run_dir}", f"--export_dir={tmp_path / 'model'}"
+    tagging = "predict", f"--run_dir={run_dir}", f"--data={TICKETS}", f"--output={tmp_path / 'tagged.xlsx'}"
+    assert finish(fork(*tagging if size < 1e6 else exporting, limits={resource.RLIMIT_FSIZE: size})).refused_with(
+        "is full"
+    )
+    assert not list(tmp_path.iterdir())

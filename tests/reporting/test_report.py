@@ -40,7 +40,7 @@ def test_the_page_stands_alone_and_users_text_stays_text(run_copy, tmp_path):
     assert [page.tags.count(tag) for tag in ("img", "script", "svg", "table")] == [0, 2, 5, 3]
     assert not page.attributes & {"src", "href", "onerror"}
     assert f"Refund me {HOSTILE}" in page.text and "Wrongly gave refund" in page.text
-    assert "95% interval" in page.text and "most frequent labels" in page.text
+    assert "95% interval" in page.text and "Not told by the text" in page.text
 
 
 def test_the_figures():

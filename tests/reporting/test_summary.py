@@ -2,12 +2,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from core_tf.answers.decision import Decision, Prediction
+from core_tf.answers.scored import Scored
 from core_tf.data.examples import Example
 from core_tf.data.labels.structure import Structure
-from core_tf.inference.held_out import Scored
 from core_tf.reporting.summary import summarise
+from core_tf.reporting.verdict import verdict
 from tests.support import model_of
 
 
@@ -76,3 +78,12 @@ def test_labels_that_the_model_lacks_are_counted_and_only_a_few_are_named():
     assert (summary["unknown_label_count"], summary["unknown_pairs"], len(summary["unknown_labels"])) == (50, 50, 20)
     bands = [(band["training_rows"], band["true_pairs"], band["recall_at_5"]) for band in summary["by_frequency"]]
     assert bands == [("1 to 10", 0, 0), ("11 to 100", 50, 1)]
+
+
+def test_each_label_gets_a_verdict():
+    random, labels = np.random.default_rng(0), ["clear", "hinted", "rare", "state"]
+    truth = random.random((600, 4)) < [0.3, 0.3, 0.003, 0.5]
+    scores = expit((2 * truth - 1) * [4, 0.7, 1, 0] + random.normal(size=truth.shape)).astype("f4")
+    rows = [Example(row, f"text {row}", tuple(np.array(labels)[own].tolist())) for row, own in enumerate(truth)]
+    found = verdict(Scored(rows, model_of(labels), Prediction(scores, scores > 0.5), ""), truth.sum(axis=0))
+    assert found["groups"] == {"apply": ["clear"], "suggest": ["hinted"], "needs_rows": ["rare"], "not_told": ["state"]}

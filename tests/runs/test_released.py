@@ -57,7 +57,7 @@ def test_tuning_brings_it_to_the_present_format_with_the_same_scores():
     assert cli("tune", "--run_dir=bert_peak", "--objective=micro_f1", "--min_labels=2").json["min_labels"] == 2
     rows = cli("predict", "--run_dir=bert_peak", "--data=texts.jsonl").rows
     assert (score_matrix(rows) == before).all() and min(len(row["labels"]) for row in rows) == 2
-    assert json.loads(Path("bert_peak/run.json").read_text())["format_version"] == 3
+    assert json.loads(Path("bert_peak/run.json").read_text())["format_version"] == 4
     assert not Path("bert_peak/thresholds.json").exists()
 
 

@@ -41,7 +41,7 @@ def edit(folder, key, value):
 
 
 def test_both_formats_hold_the_same_model(released, version):
-    assert json.loads((version / "tagger.json").read_bytes())["format_version"] == 2
+    assert json.loads((version / "tagger.json").read_bytes())["format_version"] == 3
     assert ExportedModel.read(version) == ExportedModel.read(released)
 
 
@@ -82,7 +82,7 @@ def test_a_damaged_file_is_named(version, name, damage):
 @pytest.mark.parametrize(
     ("key", "value", "cause"),
     [
-        ("format_version", 3, "version 3.*Upgrade"),
+        ("format_version", 4, "version 4.*Upgrade"),
         ("format_version", "1", "format_version holds '1'"),
         ("labels", "abc", "labels holds 'abc'"),
         ("labels", ["a", "b", 3], "labels holds 3"),

@@ -56,7 +56,7 @@ def test_the_tagger_answers_as_the_estimator_does(tuned_run, model_dir):
     assert tagger.predict(np.array(TEXTS)) == estimator.predict(TEXTS)
     np.testing.assert_allclose(tagger.predict_proba(iter(TEXTS)), estimator.predict_proba(TEXTS), atol=1e-5)
     assert tagger.predict([]) == [] and tagger.predict_proba([]).shape == (0, 7)
-    for texts, cause in (("one text", "list of texts"), (["fine", None], r"\[1\] is None")):
+    for texts, cause in (("one text", "list of texts"), (["fine", None], r"\[1\] is null")):
         with pytest.raises(UserError, match=cause):
             tagger.predict(texts)
 

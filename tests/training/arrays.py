@@ -65,7 +65,7 @@ def load_scorer(run, stored, options, one_device=False):
     return TableScorer(stored.model.labels, stored.weights)
 
 
-def fit(plan, holdout, compute):
+def fit(plan, holdout, compute, monitor):
     """Leaves weights in the run as the real stage does. Each of `--epochs` adds skill, until 8 and more overfit."""
     labels, epochs = holdout.labels.names, plan.options.epochs or 1
     encoder = SimpleNamespace(describe=dict, save=lambda folder: None, frozen_weights={})

@@ -7,6 +7,7 @@ from core_tf.compute.devices import Compute
 from core_tf.compute.options import ComputeOptions
 from core_tf.inference.explanation import explain
 from core_tf.inference.scorer import NetworkScorer
+from core_tf.models.words.blend import occurrences
 from core_tf.models.words.svms import word_counts
 from core_tf.runs.folder import RunFolder
 from core_tf.training.finish import svm_blend as blend
@@ -76,3 +77,21 @@ def test_a_finished_run_gains_a_blend_that_every_verb_uses(toy, tmp_path):
     for texts, expected in ((TEXTS, after), ([""], after[1:2]), ([], after[:0])):
         scores = served.signatures["serving_default"](text=tf.constant(texts, tf.string))["scores"]
         np.testing.assert_allclose(scores, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("width", [0, 1, 40])
+def test_occurrences_are_counted_without_comparing_all_pairs(width):
+    ids = np.random.default_rng(width).integers(-1, 6, (3, width))
+    alike = ids[:, :, None] == ids[:, None]
+    counts, is_first = occurrences(ids)
+    assert np.array_equal(counts, alike.sum(axis=2)) and np.array_equal(is_first, ~np.tril(alike, -1).any(axis=2))
+
+
+@pytest.mark.slow
+def test_the_words_are_the_model_if_they_beat_the_network(toy, tmp_path):
+    flags = "--blend_words", "--fit_threshold", "--max_steps=1", "--val_share=0.3", "--model=bert_mean"
+    best = cli("train", f"--train={TICKETS}", *toy, *flags, f"--run_dir={tmp_path}").json["best"]
+    figures = cli("evaluate", f"--run_dir={tmp_path}", f"--data={tmp_path}/held_out/val.jsonl").json
+    assert best["blend"]["network_factor"] == 0 and figures["words_alone"] == pytest.approx(
+        figures["micro_f1"], abs=0.05
+    )

@@ -54,7 +54,7 @@ class Fit:
         for name, variable in self.trainer.state.items():
             variable.assign(self.first[name])
         self.progress = Progress(**progress)
-        self.steps = self.trainer.steps(ROWS, SCHEDULE, self.progress, Monitor(0, 44, shown=False))
+        self.steps = self.trainer.steps(ROWS, SCHEDULE, self.progress, Monitor())
         return self
 
     def finish(self):

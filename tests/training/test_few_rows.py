@@ -10,6 +10,7 @@ from core_tf.data.reading.reader import read_examples
 from core_tf.errors import Stopped
 from core_tf.runs import tensors
 from core_tf.runs.folder import RunFolder
+from core_tf.runs.validation import OutOfFold
 from core_tf.training.fit.step import TrainStep
 from tests.support import TICKETS, TINY, cli, write_jsonl, write_texts
 
@@ -112,7 +113,7 @@ def test_a_stopped_run_resumes_without_its_folds_and_a_longer_one_starts_again(f
     run, take_step = tmp_path / "run", TrainStep.take
 
     def stopping(self, parts, step, between):
-        if step.number == 7 and any((run / "held_out").glob("scores-*")):
+        if step.number == 7 and any(len(OutOfFold.read(path).rows) for path in run.glob("held_out/scores-*")):
             raise Stopped(15)
         return take_step(self, parts, step, between)
 
@@ -120,13 +121,13 @@ def test_a_stopped_run_resumes_without_its_folds_and_a_longer_one_starts_again(f
         patch.setattr(TrainStep, "take", stopping)
         assert cli(*few[0], f"--run_dir={run}").code == 143
     resumed = cli(*few[0], f"--run_dir={run}")
-    assert "Resuming from step 7" in resumed.err and "Cross-validation fold" not in resumed.err
+    assert "Resuming from step 7" in resumed.err and "left out at first" not in resumed.err
     whole, broken = (tensors.read_values(folder / "best.safetensors") for folder in (few[2], run))
     for name in whole:
         np.testing.assert_allclose(broken[name], whole[name], atol=1e-3)
 
     longer = cli(*few[0], f"--run_dir={run}", "--max_steps=32")
-    assert "starts from the beginning" in longer.err and "fold 2 of 2" in longer.err
+    assert "starts from the beginning" in longer.err and "30 and 30 rows are left out" in longer.err
     assert longer.json["best"]["out_of_fold"]["rows"] == cli("evaluate", f"--run_dir={run}").json["rows"] == 60
 
 
@@ -173,3 +174,11 @@ def test_untagged_texts_move_the_rule_of_names_alone(tmp_path):
         return tensors.read_values(RunFolder(tmp_path / name).best_weights)["head/classifier/bias"]
 
     assert np.abs(biases("names") - biases("texts", f"--untagged_data={TICKETS}")).max() > 0.1
+
+
+@pytest.mark.slow
+def test_minutes_cut_the_steps_and_the_run_ends_finished_and_stays_so(toy_bert, tmp_path):
+    command = "train", "--recipe=english", f"--encoder={toy_bert}", f"--train={TICKETS}", "--minutes=0.01"
+    first, again = (cli(*command, f"--run_dir={tmp_path}") for _ in range(2))
+    assert first.json["best"]["step"] == 8 and RunFolder(tmp_path).published().calibration
+    assert "already finished" in again.err and again.json == first.json

@@ -19,6 +19,7 @@ from core_tf.runs.settings import TrainingOptions
 from core_tf.training.fit import loop
 from core_tf.training.fit.checkpoints import Checkpoints, Writer
 from core_tf.training.fit.feed import Tokenized
+from core_tf.training.fit.monitor import Monitor
 from core_tf.training.fit.trainer import Trainer
 from core_tf.training.publish import Selection
 from core_tf.training.resolve.schedule import Schedule
@@ -33,7 +34,9 @@ def make_loop(folder, compute_options=None, **options):
     run.store_manifest(RunFolder(RELEASED / "core").manifest)  # The loop reads nothing of a particular run from it.
     plan = Schedule([2, 2], TrainingOptions(**options))
     trainer = Trainer(net, TrainingOptions(**options), compute, plan)
-    return loop.Loop(trainer, data, plan, data, Selection(run, LabelSet(dict.fromkeys(net.labels, 1)), Schema()))
+    return loop.Loop(
+        trainer, data, plan, data, Selection(run, LabelSet(dict.fromkeys(net.labels, 1)), Schema()), Monitor()
+    )
 
 
 @pytest.mark.slow

@@ -22,14 +22,15 @@ def test_it_shows_what_few_rows_change_in_a_recipe_and_writes_nothing():
     assert settings["batch_size"] == {"value": 16, "source": "recipe english, for few rows"}
     assert [settings[name]["source"] for name in ("seed", "crop", "warmup")] == ["user", "recipe english", "default"]
     assert (shown["holdout"], shown["rows"]) == ("cross-validated", {"train": 203, "val": 0, "test": 0})
-    assert (shown["epochs"], shown["steps"], len(shown["labels"])) == (16, 16 * 14, 7)
+    assert (shown["epochs"], shown["steps"], len(shown["labels"])) == (16, 16 * 14 + 2 * 156, 7)
     assert not list(Path().iterdir())
 
 
 @pytest.mark.parametrize(("rows", "steps_an_epoch"), [(2500, 63), (300, 19)])
 def test_the_users_epochs_win_over_a_recipes_min_steps(rows, steps_an_epoch):
     steps = [
-        plan("--recipe=english", f"--epochs={n}", "--nolabel_words", rows=rows).json["steps"] for n in (1, 2, 4, 8)
+        plan("--recipe=english", f"--epochs={n}", "--nolabel_words", "--folds=0", rows=rows).json["steps"]
+        for n in (1, 2, 4, 8)
     ]
     assert steps == [n * steps_an_epoch for n in (1, 2, 4, 8)]
 

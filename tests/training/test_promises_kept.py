@@ -161,3 +161,18 @@ def test_drift_names_the_label_that_moved_and_is_quiet_otherwise():
     (moved,) = result.json["labels"]
     assert result.json["moved"] == ["labels"] and moved["label"] == "login" and moved["now"] > 0.6 > moved["before"]
     assert "Rows that get 'login' went from" in result.err and "only a very large change" in drift(range(5)).err
+
+
+def test_evaluate_and_tune_take_the_scores_that_training_stored(monkeypatch):
+    assert cli("train", "--train=test.jsonl", "--epochs=3", "--calibrate", "--run_dir=run").code == 0
+    computed = cli("evaluate", "--run_dir=run", "--data=run/held_out/test.jsonl").json["micro_f1"]
+    monkeypatch.setattr("core_tf.inference.run_predictor.load_scorer", None)
+    assert cli("evaluate", "--run_dir=run").json["micro_f1"] == computed
+    tuned = cli("tune", "--run_dir=run", "--target_precision=0.9").json
+    assert cli("evaluate", "--run_dir=run").json["automation"] == tuned["automation"]
+
+
+def test_validation_rows_that_also_train_are_left_out():
+    arrays.write_rows(Path("val.jsonl"), range(90, 200))
+    rows = [cli(*TRAIN, "--run_dir=run", "--dry_run", *flags).json["rows"]["val"] for flags in ([], ["--as_written"])]
+    assert rows == [100, 110]

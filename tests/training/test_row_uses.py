@@ -67,7 +67,7 @@ def test_one_remaining_tuning_row_does_not_set_the_thresholds(fitted):
     assert fitted[1] == set(range(600, 700))
 
 
-@pytest.mark.parametrize("choice", ["--seed=0", "--date_column=day", "--val=mixed.jsonl"])
+@pytest.mark.parametrize("choice", ["--date_column=none", "--test_share=0.1", "--val=mixed.jsonl"])
 def test_init_from_never_holds_out_a_row_that_the_earlier_run_trained_on(choice):
     succeed("train", f"--train={file_of('old', range(400))}", f"--val={file_of('val', range(900, 950))}", "--run_dir=a")
     file_of("mixed", range(380, 420))

@@ -33,7 +33,15 @@ def test_small_data_is_not_validated_after_every_epoch(rows, validations):
     assert sum(map(plan.validates_after, range(plan.total_steps + 1))) == validations
 
 
-def test_a_crop_is_any_stretch_of_a_long_text_and_all_of_a_short_one():
-    data, random = Tokenized([np.arange(6), np.arange(3), np.arange(0)], np.eye(3)), np.random.default_rng(0)
-    seen = {tuple(tuple(ids) for ids in data.cropped(4, random).ids) for _ in range(50)}
-    assert seen == {(tuple(range(start, start + 4)), (0, 1, 2), ()) for start in range(3)}
+def test_a_crop_is_the_start_and_any_stretch_of_a_long_text_and_all_of_a_short_one():
+    data, random = Tokenized([np.arange(8), np.arange(3), np.arange(0)], np.eye(3)), np.random.default_rng(0)
+    seen = {tuple(tuple(ids) for ids in data.cropped(6, random).ids) for _ in range(50)}
+    assert seen == {((0, *range(start + 1, start + 6)), (0, 1, 2), ()) for start in range(3)}
+
+
+def test_a_fold_is_left_out_at_first_and_then_catches_up():
+    plan = Schedule([1] * 100, TrainingOptions(epochs=10, batch_size=10), fold=range(80, 100))
+    steps = list(plan.batches())
+    first, second = (np.concatenate(part) for part in (steps[: plan.fold_steps], steps[plan.fold_steps :]))
+    assert len(steps) == 100 and set(first) == set(range(80)) and np.mean(second >= 80) == pytest.approx(0.5, abs=0.05)
+    assert all(map(np.array_equal, plan.batches(75), steps[75:])) and plan.steps_with_folds(3) == 240

@@ -84,7 +84,7 @@ def test_onelabs_loss_is_also_summed_over_judged_labels_and_averaged_over_texts(
     schedule = Schedule([0] * 9, options)
     trainer, progress = Trainer(onelab, options, compute, schedule), Progress()
     p = trainer.scorer.scores(data.ids).probabilities
-    next(trainer.steps(data, schedule, progress, Monitor(0, 1, shown=False)))
+    next(trainer.steps(data, schedule, progress, Monitor()))
     assert progress.loss_sum == pytest.approx(-np.log(np.where(TARGETS, p, 1 - p))[JUDGED].sum() / 9, rel=1e-5)
 
 

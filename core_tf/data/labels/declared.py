@@ -1,30 +1,40 @@
-"""Reads the file of `--labels`: names, each with or without a description, a parent and a group."""
+"""Reads the file of `--labels`: a list or a published vocabulary of names, descriptions, parents and groups."""
 
 from __future__ import annotations
 
-import csv
 import json
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from core_tf.data.labels.evident import are_levels, as_path
 from core_tf.data.labels.structure import Structure
 from core_tf.data.reading import names
+from core_tf.data.reading.cells import are_codes
+from core_tf.data.reading.formats import delimited
 from core_tf.data.reading.formats.detection import open_table
+from core_tf.data.reading.label_cells import clean_name
 from core_tf.data.reading.options import ReadOptions
+from core_tf.data.reading.records import shown
 from core_tf.data.reading.source import Source
-from core_tf.data.reading.table import as_text
+from core_tf.data.reading.table import Row, as_text
+from core_tf.errors import UserError
 
 log = logging.getLogger(__name__)
-_NAME_HEADERS = {"name", "names", "labelname", "tagname", *names.LABELS}
-_DESCRIPTION_HEADERS = {"description", "descriptions", "definition", "meaning"}
-_STRUCTURE_HEADERS = {
-    "parent": {"parent", "parents", "parentlabel", "parentname", "parenttag", "parentcategory"},
-    "group": {"group", "groups", "groupname", "labelgroup", "taggroup"},
+
+_ROLES = {  # What a column holds, by its plain name. The first that fits counts.
+    "parent": re.compile(r"(skos)?broader\w*|parent\w*"),
+    "group": re.compile(r"(label|tag)?groups?(name)?"),
+    "description": re.compile(r"(skos)?(descriptions?|definition|meaning|scopenote)([a-z]{2})?"),
+    "name": re.compile(
+        r"(skos)?(pref(erred)?|display|tag|label)?(names?|term|label([a-z]{2})?)|child|title|" + "|".join(names.LABELS)
+    ),
+    "id": re.compile(r"(unique|concept|label|tag|topic|category)?(id|uri|code|key|notation|slug)"),
 }
-_DETAIL_HEADERS = _DESCRIPTION_HEADERS.union(*_STRUCTURE_HEADERS.values())
+_CHILDREN = re.compile(r"children|narrower|sub\w+s")
 _SURE_HEADERS = {"label", "labels", "labelname", "tagname"}  # Any other such word may be a label itself.
 _LIKELY_LABELS = {"terms", "target", "targets"}
 _TITLE_ROWS = 3
@@ -38,126 +48,168 @@ class Declared(NamedTuple):
     structure: Structure = Structure()
 
 
-class _Entry(NamedTuple):
-    name: str
+class Entry(NamedTuple):
+    name: str = ""
     description: str = ""
-    parent: str = ""
+    parent: str = ""  # By its name or its id.
     group: str = ""
+    id: str = ""
 
 
-def read_declared_labels(path: Path, encoding: str = "utf-8") -> Declared:
+@dataclass(frozen=True)
+class LabelList:
+    """The file's entries. Whether a label goes by its name or by its id depends on the rows."""
+
+    entries: Sequence[Entry] = ()
+    source: object = ""
+
+    def spellings(self) -> set[str]:
+        return {spelling for entry in self.entries for spelling in (entry.name, entry.id) if spelling}
+
+    def declared(self, used: Collection[str] = ()) -> Declared:
+        """Names the labels as most of the `used` ones are. If that is by id, their names describe them."""
+        by_id = sum((entry.id in used) - (entry.name in used) for entry in self.entries) > 0
+        labels = {
+            spelling: entry.id if by_id else entry.name for entry in self.entries for spelling in (entry.name, entry.id)
+        }
+        found: dict[str, Entry] = {}
+        for entry in self.entries:
+            if not (label := entry.id if by_id else entry.name):
+                raise UserError(f"{self.source}: the row with {max(entry, key=len)!r} has no name. Add it.")
+            words = ": ".join(filter(None, [entry.name * by_id, entry.description]))
+            parent = labels.get(entry.parent, entry.parent) if entry.parent else ""
+            own = Entry(label, " ".join(words.split()), parent, entry.group)
+            for field, first, second in zip(Entry._fields, found.setdefault(label, own), own):
+                if first != second:
+                    raise UserError(f"{self.source}: {label!r} is there twice, with different {field}s. Keep one.")
+        parents = {label: entry.parent for label, entry in found.items() if entry.parent}
+        groups = {label: entry.group for label, entry in found.items() if entry.group}
+        return Declared({label: entry.description for label, entry in found.items()}, Structure(parents, groups))
+
+
+def read_label_list(path: Path, encoding: str = "utf-8") -> LabelList:
     source = Source(path, encoding)
-    entries: dict[str, _Entry] = {}
-    for name, description, *others in _from_json(source) if source.suffix == ".json" else _from_grid(source):
-        entry = _Entry(name.strip(), " ".join(description.split()), *map(str.strip, others))
-        if not entry.name:
-            raise source.error(f"the row with {max(entry, key=len)!r} has no name. Add it, or remove the row.")
-        for field, first, second in zip(entry._fields, entries.setdefault(entry.name, entry), entry):
-            if first != second:
-                raise source.error(f"{entry.name!r} is there twice, with different {field}s. Keep one.")
+    if source.suffix in (".json", ".yml", ".yaml"):
+        entries = list(_nested(source, _document(source)))
+    elif source.suffix in (".csv", ".tsv", ".txt", ""):
+        # Only a CSV file's commas part cells, and not even those where every line has a semicolon.
+        has_semicolons = all(";" in line for line in source.head(30) if line.strip())
+        delimiter = "tab" if source.suffix != ".csv" else ";" if has_semicolons else None
+        entries = _from_grid(source, delimited.read_grid(source, ReadOptions(delimiter=delimiter))[1])
+    elif source.suffix in (".xlsx", ".xlsm", ".jsonl", ".parquet"):
+        table = open_table(source, ReadOptions(header=False), labelled=True)
+        entries = _from_grid(source, [*[(0, table.header)] * table.has_header, *table.rows])
+    else:
+        raise source.error("labels are read from JSON, YAML, CSV, TSV, text and workbooks. Save it as one of those.")
     if not entries:
         raise source.error(f"it names no label. Give {_FORMS}.")
-    parents = {name: entry.parent for name, entry in entries.items() if entry.parent}
-    groups = {name: entry.group for name, entry in entries.items() if entry.group}
-    return Declared({name: entry.description for name, entry in entries.items()}, Structure(parents, groups))
+    return LabelList(entries, source)
 
 
-def _from_json(source: Source) -> list[_Entry]:
+def _role(column: str) -> str | None:
+    plain = "" if re.search(r"\d", column) else names.plain(column)  # `label_1` is a name.
+    return next((role for role, pattern in _ROLES.items() if pattern.fullmatch(plain)), None)
+
+
+def _entry(cells: Iterable[tuple[str | None, Any]]) -> Entry:
+    """Makes an entry of the first cell of each role."""
+    texts = [(role, clean_name(as_text(cell))) for role, cell in cells if role]
+    return Entry(**{role: re.sub(r"^<(\w+:\S+)>$", r"\1", text) for role, text in reversed(texts)})
+
+
+def _document(source: Source) -> Any:
+    import yaml
+
+    def unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        last = dict(pairs)
+        if repeated := [name for name, value in pairs if last[name] != value]:
+            raise source.error(f"{repeated[0]!r} is there twice. Keep one.")
+        return last
+
+    text = "".join(source.lines())
     try:
-        # An object becomes a tuple of its pairs, so that a repeated name is not lost.
-        value = json.loads("".join(source.lines()), object_pairs_hook=tuple)
-    except (ValueError, RecursionError) as error:
-        raise source.error(f"it is not valid JSON ({error}). Give {_FORMS}.") from error
-    pairs: Any = [(name, "") for name in value] if isinstance(value, list) else value
-    if not isinstance(pairs, (list, tuple)) or not all(isinstance(name, str) for name, _ in pairs):
-        raise source.error(f"it has another shape than expected. Give {_FORMS}.")
-    entries = []
-    for name, said in pairs:
-        facts = dict(said) if isinstance(said, tuple) else {"description": said}
-        if not all(key in _Entry._fields[1:] and isinstance(fact or "", str) for key, fact in facts.items()):
+        if source.suffix == ".json":
+            return json.loads(text, object_pairs_hook=unrepeated)
+        return yaml.load(text, yaml.BaseLoader)  # It makes nothing but strings, lists and mappings.
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        raise source.error(f"it is not valid {source.suffix[1:].upper()} ({error}). Give {_FORMS}.") from error
+
+
+def _nested(source: Source, value: Any, parent: str = "") -> Iterator[Entry]:
+    """Yields the entries of a list of names or of records, or of an object whose keys are the names."""
+    if isinstance(value, dict):
+        lists = [own for key, own in value.items() if isinstance(own, list) and key in {*names.LABELS, "data", "items"}]
+        if wrapped := value.get("id2label") or (not parent and next(iter(lists), None)):
+            yield from _nested(source, wrapped)
+            return
+        are_ids = all(key.isdecimal() and isinstance(said, str) for key, said in value.items())
+        value = [{"id": key, "name": said} if are_ids else _record(key, said) for key, said in value.items()]
+    for item in value if isinstance(value, list) else [None]:
+        record = item if isinstance(item, dict) else {"name": item}
+        below = [own for key, own in record.items() if _CHILDREN.fullmatch(key) and own]
+        cells = [(_role(key), cell) for key, cell in record.items() if _role(key) and cell not in (None, [])]
+        entry = _entry([*cells, ("parent", parent)])
+        if not entry.name or any(isinstance(cell, (list, dict)) for _, cell in cells):
             raise source.error(
-                f"{name!r} has another shape than expected. Give it a description, or an object with the texts "
-                '"description", "parent" and "group", each optional. A child names its one parent.'
+                f"{entry.name or shown(item)!r} has another shape than expected. Give {_FORMS}. A child has one parent."
             )
-        entries.append(_Entry(name, **{key: fact or "" for key, fact in facts.items()}))
-    return entries
+        yield entry
+        for children in below:
+            yield from _nested(source, children, entry.name)
 
 
-def _grid(source: Source) -> list[list[str]]:
-    """Reads the rows that are not blank, as text."""
-    rows: Sequence[Sequence[Any]]
-    if source.suffix in (".xlsx", ".xlsm"):
-        rows = [cells for _, cells in open_table(source, ReadOptions(header=False), labelled=False).rows]
-    elif source.suffix in (".csv", ".tsv", ".txt", ""):
-        lines = [line for line in source.lines() if not re.fullmatch(r'"?sep=."?[,;\t]*\s*', line)]
-        delimiters = "\t;," if source.suffix == ".csv" else "\t"  # Elsewhere a comma may be part of a name.
-        delimiter = max(delimiters, key=lambda mark: sum(mark in line for line in lines))
-        try:
-            rows = list(csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True))
-        except csv.Error as error:
-            raise source.error(f"a row is broken ({error}). Close its quotes.") from error
-    else:
-        raise source.error("labels are read from .json, .csv, .tsv, .txt and .xlsx files. Save it as one of those.")
-    return [row for row in ([as_text(cell).strip() for cell in cells] for cells in rows) if any(row)]
+def _record(name: str, said: Any) -> dict[str, Any]:
+    """Reads what stands beside a name: its description, its number, its facts or its children."""
+    if isinstance(said, dict) and any(map(_role, said)):
+        return {"id": name, **said} if "name" in map(_role, said) else {"name": name, **said}
+    return {"name": name, {list: "children", dict: "children", int: "id"}.get(type(said), "description"): said}
 
 
-def _from_grid(source: Source) -> list[_Entry]:
-    rows = _grid(source)
-    width = max(map(len, rows), default=0)
-    rows = [[*row, *[""] * (width - len(row))] for row in rows]
-    filled = [column for column in range(width) if any(row[column] for row in rows)]
-    columns, structure = filled, {}
-    if (place := _header_row(source, rows)) is not None:
-        header, rows = rows[place], [row for row in rows[place + 1 :] if row != rows[place]]
-        if stray := [row[column] for row in rows for column in filled if row[column] and not any(header[: column + 1])]:
-            filled = [column for column in filled if header[column]] if all(map(str.isdigit, stray)) else filled
-        kinds = _STRUCTURE_HEADERS.items()
-        structure = {field: column for field, known in kinds for column in filled if _is_one_of(header[column], known)}
-        columns = _named_columns(header, [column for column in filled if column not in structure.values()])
-    if not 1 <= len(columns) <= 2 and rows:
+def _from_grid(source: Source, grid: Iterable[Row]) -> list[Entry]:
+    rows = [[as_text(cell).strip() for cell in cells] for _, cells in grid]
+    rows = [row for row in rows if any(row) and not re.match(r"#+(\s|$)|//", row[0])]
+    width = max((place + 1 for row in rows for place, cell in enumerate(row) if cell), default=0)
+    rows = [[*row, *[""] * width][:width] for row in rows]
+    if rows and all(map(names.plain, rows[0])) and are_levels(rows[0], []):
+        return [Entry(as_path(row)) for row in rows[1:]]
+    header = _header(source, rows)
+    rows = [row for row in rows[rows.index(header) + 1 :] if row != header] if header else rows
+    columns = [list(cells) for cells in zip(*rows)]
+    roles: list[str | None] = [_role(name) for name in header] if header else [None] * width
+    others = [place for place, cells in enumerate(columns) if any(cells) and not roles[place]]
+    # Columns that no header explains hold, in this order: ids, if they look so; the names; and their descriptions.
+    codes = [place for place in others if are_codes(columns[place])]
+    if len(others) > 1 and others[0] in codes and not header:
+        roles[others[0]] = "id"
+    wordy = [place for place in others if place not in codes] if "id" in roles or "name" in roles else others
+    missing = [role for role in ("name", "description") if role not in roles]
+    if len(wordy) > len(missing) and ("name" in missing or not all(header[place] for place in wordy)):
         raise source.error(
-            f"it has {len(filled)} columns. Head them name, description, parent or group. "
+            f"it has {width} columns. Head them name, description, parent or group. "
             "Put a description that holds the delimiter in double quotes."
         )
-    places = {**dict(zip(_Entry._fields, columns)), **structure}
-    return [_Entry(**{field: row[column] for field, column in places.items()}) for row in rows]
+    for place, role in zip(wordy if len(wordy) <= len(missing) else (), missing):
+        roles[place] = role
+    if "name" not in roles and "id" in roles:
+        roles[roles.index("id")] = "name"
+    return [_entry(zip(roles, row)) for row in rows]
 
 
-def _header_row(source: Source, rows: list[list[str]]) -> int | None:
-    """Finds the header: a row with a word for names and one for another column, or else a first row with a word."""
-    for place, row in enumerate(rows[: _TITLE_ROWS + 1]):
-        if all(any(_is_one_of(cell, known) for cell in row) for known in (_NAME_HEADERS | {"child"}, _DETAIL_HEADERS)):
-            return place
+def _header(source: Source, rows: list[list[str]]) -> list[str]:
+    """Finds the header: the row that names the most kinds of column, or else a first row with a word for names."""
+    kinds = [len(set(map(_role, row)) - {None}) for row in rows[: _TITLE_ROWS + 1]]
+    if max(kinds, default=0) > 1:
+        return rows[kinds.index(max(kinds))]
     first = [cell for row in rows[:1] for cell in row if cell]
-    if not (words := [cell for cell in first if _is_one_of(cell, _NAME_HEADERS | _DESCRIPTION_HEADERS)]):
-        return None
-    if words[0] != first[0] or _is_one_of(first[0], _SURE_HEADERS):
-        return 0
+    if not (words := [cell for cell in first if _role(cell) in ("name", "description")]):
+        return []
+    if words[0] != first[0] or names.plain(first[0]) in _SURE_HEADERS:
+        return rows[0]
     most_words = 2 if names.plain(first[0]) == "name" else 4  # A longer cell beside it describes a label.
     is_table = source.suffix not in (".txt", "") or len(first) > 1
-    is_header = is_table and not _is_one_of(first[0], _LIKELY_LABELS) and len(first[-1].split()) <= most_words
+    is_header = is_table and names.plain(first[0]) not in _LIKELY_LABELS and len(first[-1].split()) <= most_words
     log.warning(
         "%s: its first row, %r, is read as a %s. To leave no doubt, begin with a header of the word label.",
         *(source, first[0], "header, and not as a label" if is_header else "label, and not as a header"),
     )
-    return 0 if is_header else None
-
-
-def _named_columns(header: list[str], filled: list[int]) -> list[int]:
-    """Gives the column of names and that of descriptions; or all the `filled` ones, if the header leaves a doubt."""
-    named, described = (
-        [column for column in filled if _is_one_of(header[column], known)]
-        for known in (_NAME_HEADERS, _DESCRIPTION_HEADERS)
-    )
-    others = [column for column in filled if column not in named + described]
-    if any(not header[column] for column in others):
-        return filled
-    if not named and len(others) == 1:
-        named = others
-    elif named and not described and len(others) == 1 and others[0] > named[0]:  # One before the names would be an id.
-        described = others
-    return named + described if len(named) == 1 and len(described) <= 1 else filled
-
-
-def _is_one_of(cell: str, known: set[str]) -> bool:
-    return not re.search(r"\d", cell) and names.plain(cell) in known  # `label_1` is a name.
+    return rows[0] if is_header else []

@@ -6,11 +6,10 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 
-from core_tf.data.examples import Example
+from core_tf.data.examples import Example, with_names
 from core_tf.data.labels.label_set import LabelMap, LabelSet, listed
 
 log = logging.getLogger(__name__)
-_MOST_UNJUDGED_PAIRS = 2_000_000  # Beyond this, the labels are so many that most are absent from any file.
 
 
 def new_renames(earlier: LabelSet, label_map: LabelMap) -> LabelMap:
@@ -27,13 +26,13 @@ def inherited_labels(earlier: LabelSet, label_map: LabelMap) -> dict[str, int]:
     return dict(rows)
 
 
-def with_absent_unjudged(rows: Sequence[Example], absent: Sequence[str], may_mask: bool) -> Sequence[Example]:
+def with_absent_unjudged(rows: Sequence[Example], absent: Sequence[str]) -> Sequence[Example]:
     """Marks the absent labels as unjudged on all rows. As a "no" on every row, they would be trained away."""
     if not (absent and rows):
         return rows
-    said = f"No row has {listed(absent)}, which the earlier run learnt. They stay, unless --label_map drops them"
-    if not may_mask or len(rows) * len(absent) > _MOST_UNJUDGED_PAIRS:
-        log.warning("%s, but they train as a no on every row, and will fade. Add the earlier rows to --train.", said)
-        return rows
-    log.info("%s, and count as unjudged on these rows. They stay sharper if --train also has the earlier rows.", said)
-    return [row._replace(unjudged=tuple(dict.fromkeys([*row.unjudged, *absent]))) for row in rows]
+    log.info(
+        "No row has %s, which the earlier run learnt. They stay, unless --label_map drops them, and count as unjudged "
+        "on these rows. They stay sharper if --train also has the earlier rows.",
+        listed(absent),
+    )
+    return with_names(rows, unjudged=absent)

@@ -9,13 +9,13 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from core_tf import limits
-from core_tf.data.examples import Example
+from core_tf.data.examples import Example, count_unjudged, with_names
 from core_tf.data.labels.structure import Structure
 from core_tf.errors import UserError
 
 LabelMap = Mapping[str, "str | None"]  # From an earlier name to the present one. None drops a label.
 _FEW_LABELS = 250
+_LONGEST_ACRONYM = 2  # `IT` and `it` may well be two labels.
 _MERE_MARKS = re.compile(r"^#|(?<!\d)\.|\.(?!\d)|[^\w+#.]|_")  # Those in `c#`, `c++` and `1.10` tell names apart.
 
 
@@ -40,7 +40,7 @@ class LabelSet:
         counts.update(dict.fromkeys(sorted({*self.descriptions, *self.inherited} - counts.keys()), 0))
         counts.update(dict.fromkeys(sorted(set(self.structure.parents.values()) - counts.keys()), 0))
         order = sorted(counts, key=lambda name: (-counts[name], len(self.structure.ancestors(name))))
-        unjudged = Counter(label for example in train for label in example.unjudged)
+        unjudged = count_unjudged(train)
         return dataclasses.replace(
             self,
             counts={name: counts[name] for name in order},
@@ -49,7 +49,15 @@ class LabelSet:
 
     def applied_to(self, examples: Sequence[Example]) -> Sequence[Example]:
         """Gives rows the labels that they would have had in training: mapped, and with their ancestors."""
-        return self.structure.completed(relabel(examples, self.label_map))
+        return self.structure.completed(self.renamed(examples))
+
+    def renamed(self, examples: Sequence[Example]) -> Sequence[Example]:
+        """Applies the map, also to other spellings of the names that it or the model has."""
+        known = dict.fromkeys([*self.counts, *self.label_map])
+        others = usual_spellings(count_labels(examples), known)
+        return relabel(
+            examples, {**self.label_map, **{old: self.label_map.get(new, new) for old, new in others.items()}}
+        )
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -84,25 +92,25 @@ def followed(label_map: LabelMap) -> dict[str, str | None]:
 def relabel(examples: Sequence[Example], label_map: LabelMap) -> Sequence[Example]:
     """Renames, merges and drops labels. A merged label is unjudged where one part is, unless another part is a yes."""
 
-    def renamed(names: Sequence[str]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(filter(None, (label_map.get(name, name) for name in names))))
+    def renamed(names: Sequence[str]) -> Iterable[str]:
+        return filter(None, (label_map.get(name, name) for name in names))
 
-    def relabelled(example: Example) -> Example:
-        labels = renamed(example.labels)
-        unjudged = tuple(name for name in renamed(example.unjudged) if name not in labels)
-        return example._replace(labels=labels, unjudged=unjudged)
-
-    return list(map(relabelled, examples)) if label_map else examples
+    return with_names(examples, renamed) if label_map else examples
 
 
-def check_unjudged_pairs(count: int) -> None:
-    """Refuses to mark more pairs of a row and a label as unjudged than memory would hold."""
-    if count > limits.UNJUDGED_PAIRS:
-        raise UserError(
-            f"The files would leave {count:,} pairs of a row and a label unjudged, over the limit of "
-            f"{limits.UNJUDGED_PAIRS:,}. Among so many labels, most that a file never uses are just rare. Give "
-            '--unjudged=never, and list under "unjudged" those that nobody looked for.'
-        )
+def usual_spellings(names: Iterable[str], settled: Collection[str] = ()) -> dict[str, str]:
+    """Maps each name that is another's but for its case, its width or a number's `.0` to the first of those.
+
+    The `settled` names come first, and stay as they are.
+    """
+    first: dict[str, str] = {}
+    spellings = {}
+    for name in [*settled, *sorted(names, key=lambda name: name.endswith((".", ".0")))]:
+        plain = re.sub(r"^(-?\d+)\.0$", r"\1", unicodedata.normalize("NFKC", name))
+        key = plain.casefold().removesuffix(".") if len(plain) > _LONGEST_ACRONYM else plain
+        if first.setdefault(key, name) != name and name not in settled:
+            spellings[name] = first[key]
+    return spellings
 
 
 def listed(names: Collection[str], most: int = 8) -> str:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from core_tf.data.examples import Example
+from core_tf.data.examples import Example, unjudged_sets, with_names
 from core_tf.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ class Structure:
     parents: dict[str, str] = field(default_factory=dict)
     groups: dict[str, str] = field(default_factory=dict)
     required: Sequence[str] = ()  # The groups of which every training row has a label, and so every answer.
+    is_evident: bool = False  # Nobody declared the groups: the rows showed them.
 
     def __bool__(self) -> bool:
         return bool(self.parents or self.groups)
@@ -65,7 +66,7 @@ class Structure:
         self.rounds()
 
     def renamed(self, label_map: Mapping[str, str | None]) -> Structure:
-        """Follows a label map. A dropped label's children go to its parent."""
+        """Follows a label map. A dropped label's children go to its parent. New rows must show evident groups anew."""
 
         def new(name: str) -> str | None:
             return label_map.get(name, name)
@@ -85,7 +86,7 @@ class Structure:
             child: next((name for name in map(new, self.ancestors(child)) if name not in (None, new(child))), None)
             for child in self.parents
         }
-        return Structure(by_new_name(parents, "parent"), by_new_name(self.groups, "group"))
+        return Structure(by_new_name(parents, "parent"), by_new_name({} if self.is_evident else self.groups, "group"))
 
     def overridden(self, other: Structure, labels: Collection[str]) -> Structure:
         """Takes from `other` what it says of `labels`, also where that is nothing."""
@@ -109,13 +110,7 @@ class Structure:
 
     def completed(self, examples: Sequence[Example]) -> Sequence[Example]:
         """Gives each row its labels' ancestors. Those of an unjudged label are unjudged too, unless they are a yes."""
-
-        def complete(example: Example) -> Example:
-            labels = self.with_ancestors(example.labels)
-            unjudged = tuple(name for name in self.with_ancestors(example.unjudged) if name not in labels)
-            return example._replace(labels=labels, unjudged=unjudged)
-
-        return list(map(complete, examples)) if self.parents else examples
+        return with_names(examples, self.with_ancestors) if self.parents else examples
 
     def settled(self, examples: Sequence[Example], split: str) -> Sequence[Example]:
         """Completes the rows, and says what contradicts the structure. Labels that share a group become unjudged."""
@@ -147,6 +142,8 @@ class Structure:
         """Finds the groups of which every row has a label. A row that leaves that open has no say."""
         shown = {self.groups.get(label) for example in examples for label in example.labels}
         required = shown & set(self.groups.values())
-        for example in examples:
-            required &= set(map(self.groups.get, (*example.labels, *example.unjudged)))
+        sets, numbers = unjudged_sets(examples)
+        left_open = [set(map(self.groups.get, own)) for own in sets]
+        for example, number in zip(examples, numbers):
+            required &= left_open[number].union(map(self.groups.get, example.labels))
         return dataclasses.replace(self, required=sorted(filter(None, required)))

@@ -35,7 +35,7 @@ def label_words(labels: Sequence[str], descriptions: Mapping[str, str]) -> dict[
     serial name (`label_7`) gives no words, nor does a single letter, unless such names are rare, as `c` and `r` are.
     """
     categories = {code.lower(): meaning for code, meaning in known_codes("aapd").items() if not code.isalpha()}
-    whole = {label: categories.get(label.lower()) or spelled_out(label) for label in labels}
+    whole = {label: categories.get(label.lower()) or spelled_out(label) * ("://" not in label) for label in labels}
     plain = {label: " ".join(word for word in name.split() if not _is_code(word)) for label, name in whole.items()}
     uses = Counter(name.casefold() for name in plain.values())
     bare = {name.casefold() for label, name in plain.items() if name == whole[label]}

@@ -22,6 +22,11 @@ def are_blank(cells: Sequence[Any]) -> bool:
     return all(not isinstance(cell, (list, dict)) and as_text(cell).strip() in ("", *SQL_NULLS) for cell in cells)
 
 
+def are_few(count: int, rows: int) -> bool:
+    """Whether so many rows may be left out without a question."""
+    return count <= max(_FEW_ROWS, _FEW_SHARE * rows)
+
+
 def without_blank_rows(
     examples: list[Example], is_blank: Sequence[bool], untagged: str | None, source: object, remedy: str = _FLAGS
 ) -> list[Example]:
@@ -31,7 +36,7 @@ def without_blank_rows(
         return examples
     if count == len(examples):
         raise UserError(f"{source}: every row's labels are blank. Give tagged rows.")
-    if not untagged and count > max(_FEW_ROWS, _FEW_SHARE * len(examples)):
+    if not untagged and not are_few(count, len(examples)):
         raise UserError(
             f"{source}: the labels of {count:,} of the {len(examples):,} rows are blank, such as row "
             f"{next(compress(examples, is_blank)).id}. {remedy}"

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from core_tf.data.dates import Dates, find_dates, read_dates
 from core_tf.data.reading import names, paths, plausibility, verdicts
 from core_tf.data.reading.cells import Mark, are_codes, as_mark, mean_words
 from core_tf.data.reading.formats.grid import recurs_below
@@ -51,6 +52,7 @@ class Columns:
         self.text = self.given["text_columns"] or self._choose_text()
         self._texts = list(zip(*(self._samples[index] for index in self.text)))
         self.id = self._choose_id(ids)
+        self.has_ids = self.id is not None and any(self._samples[self.id])
         self._warn_if_unlike_training("text_columns", self.text)
 
     def names_of(self, indexes: Sequence[int]) -> tuple[str, ...]:
@@ -83,6 +85,8 @@ class Columns:
         free = [index for index in self._free() if index not in (*self.text, *besides)]
         if not (given := self.given["label_columns"]):
             chosen = self._choose_labels(free)
+            below = re.compile("(sub)+" + re.escape(names.plain(self._table.header[chosen.indexes[0]])))
+            chosen.indexes.extend(index for index in free if below.fullmatch(names.plain(self._table.header[index])))
             self._warn_if_unlike_training("label_columns", chosen.indexes)
             return chosen
         chosen = LabelColumns(given, self._are_indicators(given))
@@ -105,6 +109,17 @@ class Columns:
                 fate,
             )
         return chosen
+
+    def dates(self) -> Dates:
+        """The column that a flag names, or else the one that training read, or else an evident one."""
+        given, before = self._options.date_column, self._remembered
+        date_format = self._options.date_format or before.date_format
+        if given and given != "none":
+            index = self.find([given], "date_column")[0]
+            return read_dates(self._table.header[index], self._samples[index], date_format, before.day_first)
+        free = {self._table.header[i]: self._samples[i] for i in self._free() if i not in (*self.text, *self._not_text)}
+        free = {name: free[name] for name in free.keys() & {before.date_column}} or free
+        return Dates() if "none" in (given, before.date_column) else find_dates(free, date_format, before.day_first)
 
     def doubt_about_text(self, labels: Sequence[int] = ()) -> plausibility.Doubt | None:
         """Checks a text column that was guessed, or recalled by its number alone."""
@@ -242,17 +257,17 @@ class Columns:
         return list(dict.fromkeys(found + others))
 
     def _choose_id(self, candidates: list[int]) -> int | None:
-        """A guessed id is on every row and tells the texts apart. The plain format's is no guess."""
+        """A guessed id tells the texts apart. The plain format's is no guess."""
         if self.given["id_column"]:
             return self.given["id_column"][0]
         header, fitting = self._table.header, []
         is_plain = self._table.hints.has_fixed_columns or (self._table.has_lists and set(header) <= PLAIN_COLUMNS)
         for index in (index for index in candidates if index not in self.text):
-            ids = self._samples[index]
-            if is_plain or (all(ids) and len(set(zip(ids, self._texts))) == len(set(ids))):
+            pairs = {pair for pair in zip(self._samples[index], self._texts) if pair[0]}
+            if is_plain or 0 < len(pairs) == len(dict(pairs)):
                 fitting.append(index)
-            elif header[index].lower() == "id" and any(ids):
-                log.info("%s: %r has blanks or repeats, so it is no id.", self._table.source, header[index])
+            elif header[index].lower() == "id" and pairs:
+                log.info("%s: %r has repeats, so it is no id.", self._table.source, header[index])
         self._claimed |= set(fitting)
         named = [index for index in fitting if names.plain(header[index]) in names.IDS]
         return next(iter(named or (fitting if len(fitting) == 1 else [])), None)
@@ -260,7 +275,8 @@ class Columns:
     def _choose_text(self) -> list[int]:
         free, header = [index for index in self._free() if index not in self._not_text], self._table.header
         if exact := [index for index in free if header[index].lower() == "text"]:
-            return exact
+            titles = [index for index in free if names.plain(header[index]) in names.TITLES]
+            return [index for index in titles if self._is_title(index)] + exact
         if sum(map(bool, self._meanings)) < 2 and any(map(recurs_below, header, self._samples)):
             self._refuse_if_header_is_a_guess(free)
         titles, bodies = (
@@ -362,6 +378,11 @@ class Columns:
 
     def _is_unique(self, index: int) -> bool:
         return len(set(self._samples[index])) == len(self._samples[index])
+
+    def _is_title(self, index: int) -> bool:
+        """Whether its cells are phrases, or words that mostly differ. A `subject` may also be a category."""
+        cells = list(filter(None, self._samples[index]))
+        return (2 * len(set(cells)) > len(cells) or mean_words(cells) >= 2) and not are_codes(cells)
 
     def _is_prose(self, index: int) -> bool:
         return mean_words(self._samples[index]) >= 3 and not are_codes(self._samples[index])

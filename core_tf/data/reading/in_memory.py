@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from core_tf.data.examples import Example
-from core_tf.data.reading import label_cells, label_rows, plausibility, verdicts
+from core_tf.data.reading import label_cells, label_rows, names, plausibility, verdicts
 from core_tf.data.reading.blank_rows import are_blank, without_blank_rows
-from core_tf.data.reading.table import joined_text
+from core_tf.data.reading.options import Schema
+from core_tf.data.reading.records import record_text
 from core_tf.errors import UserError
 
+_PLAIN = Schema()
 _FORMS = "y must hold label names (strings) for each text, or be a 0/1 matrix."
 _BLANKS = "Leave out the rows that nobody has tagged yet, and write [] where no label applies."
 
@@ -32,35 +34,59 @@ class TrainingData(NamedTuple):
     columns: list[Any] | None  # As `matrix_columns` gives them.
 
 
-def texts(X: Any) -> list[str]:
-    """The texts of a list, a Series, or a frame or array that has one column."""
+def texts(X: Any, reading: Schema = _PLAIN) -> list[str]:
+    """The texts of a list, a Series or one column; or of records or a frame, by the columns that training read."""
     if isinstance(X, (str, bytes, Mapping, Set)) or hasattr(X, "toarray") or not _is_iterable(X):
-        raise UserError("X must be a list of texts, or one column of them.")
+        raise UserError("X must be a list of texts or of records, or a frame.")
     values = []
-    for row, value in enumerate(_rows(X)):
+    for row, value in enumerate(_records(X)):
         cells = [value] if isinstance(value, str) or not _is_sequence(value) else list(value)
         if len(cells) != 1:
-            raise UserError(
-                f"X has {len(cells)} columns. Give a list of texts, or one column of them; join several first."
-            )
-        if not isinstance(cells[0], str):
-            raise UserError(f"X[{row}] is {cells[0]!r}, not a text. Replace it, for example with an empty string.")
-        values.append(joined_text(cells))
+            raise UserError(f"X has {len(cells)} columns without names. Give texts, records or a frame.")
+        values.append(record_text(cells[0], reading, f"X[{row}]"))
     return values
 
 
+def text_columns(X: Any) -> tuple[str, ...]:
+    """Finds the title and the body of records or of a frame, as in a file. Plain texts have none."""
+    records = [value for value in _records(X)[:1000] if isinstance(value, Mapping)] if _is_iterable(X) else []
+    keys = list(dict.fromkeys(key for record in records for key in map(str, record)))
+    found = [key for known in (names.TITLES, names.BODIES) for key in keys if names.meaning(key) in known]
+    return tuple(found or keys[: len(keys) == 1])
+
+
+def _records(X: Any) -> Sequence[Any]:
+    return (
+        X.astype(object).where(X.notna(), None).to_dict("records") if len(getattr(X, "columns", ())) > 1 else _rows(X)
+    )
+
+
+def plain_classes(y: Any, separator: str | None) -> list[Any] | None:
+    """Gives the sorted classes, if `y` is a column of them as scikit-learn's other classifiers take it."""
+    values = [value.item() if isinstance(value, np.generic) else value for value in _rows(y)] if _is_iterable(y) else []
+    if values and all(isinstance(value, (int, float)) and float(value).is_integer() for value in values):
+        return sorted(set(values))
+    if not (values and all(isinstance(value, str) for value in values)):
+        return None
+    rows = examples([""] * len(values), values, None, separator)
+    return sorted(set(values)) if all(row.labels == (value,) for row, value in zip(rows, values)) else None
+
+
 def training_data(
-    X: Any, y: Any, validation: Sequence[Any] | None = None, separator: str | None = None, untagged: str | None = "keep"
+    X: Any, y: Any, validation: Sequence[Any] | None = None, reading: Schema = _PLAIN, untagged: str | None = "keep"
 ) -> TrainingData:
     """The arguments of `fit` as examples. A validation matrix is matched to the columns of `y`."""
     y = list(y) if hasattr(y, "__next__") else y
-    train, columns = examples(X, y, None, separator, untagged), matrix_columns(y)
+    separator = reading.label_separator
+    train, columns = examples(texts(X, reading), y, None, separator, untagged), matrix_columns(y)
     if validation is None:
         return TrainingData(train, None, columns)
     if not isinstance(validation, (tuple, list)) or len(validation) != 2:
         raise UserError("validation must be a pair: texts, and their labels.")
     classes = Classes(columns or sorted({label for example in train for label in example.labels}), bool(columns))
-    return TrainingData(train, examples(validation[0], validation[1], classes, separator, untagged), columns)
+    return TrainingData(
+        train, examples(texts(validation[0], reading), validation[1], classes, separator, untagged), columns
+    )
 
 
 def examples(
@@ -163,11 +189,17 @@ def _name_cells(y: Any) -> list[Any]:
     return [list(map(_name_cell, row if is_table else [row])) for row in _rows(y)]
 
 
+def class_name(value: Any) -> str:
+    return value if isinstance(value, str) else str(int(value))
+
+
 def _name_cell(value: Any) -> Any:
     if isinstance(value, str):
         return str(value)  # Not NumPy's subclass.
     if _is_missing(value):
         return ""
+    if _is_number(value) and float(value).is_integer():
+        return [class_name(value)]
     if isinstance(value, Mapping):
         return {name: None if _is_missing(mark) else mark for name, mark in value.items()}
     items = [item for item in value if not _is_missing(item)] if isinstance(value, Iterable) else [value]

@@ -7,7 +7,7 @@ import json
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -29,6 +29,7 @@ _ANGLE_LIST = re.compile(r"(<[^<>]+>\s*)+")
 _ARRAY_ITEM = rf'{_DOUBLE_QUOTED}|[^{{}}",\s][^{{}}",]*'
 _ARRAY = re.compile(rf"\{{\s*(?:(?:{_ARRAY_ITEM})(?:,\s*(?:{_ARRAY_ITEM}))*)?\}}", re.DOTALL)
 _CODE_WORD = re.compile(r"\w[._:=-]\w|^[A-Z]*\d+$")  # As cs.IT, E11 or late_delivery.
+_PHRASE = re.compile(r"^[^|;]*, (or|and|&) |^[A-Z][a-z ]+, [a-z]")  # As in `Cards, transfers, or wallets`.
 _NAME_KEYS = ("name", "label", "title", "tag", "display_name", "value", "uri")
 _NOT_NAMES = "the labels must be a list of names, one name, or an object from names to true and false."
 
@@ -67,10 +68,10 @@ def is_list(cell: Any) -> bool:
     return bool(_NESTED_OPENING.match(cell.strip())) or _flat_list(cell.strip()) is not None
 
 
-def choose_separator(cells: Iterable[str], likely_one_name: bool, earlier: str = "") -> str:
+def choose_separator(cells: Iterable[str], likely_one_name: bool, earlier: str = "", do_recur: bool = False) -> str:
     """The separator that the distinct `cells` show, or "" if each holds one name.
 
-    `earlier` is the training file's, which settles what these cells leave open.
+    `earlier` is the training file's, which settles what these cells leave open. With `do_recur`, each is on many rows.
     """
     texts = dict.fromkeys(filter(None, map(str.strip, cells)))
     plain = {text: None for text in texts if not is_list(text)}  # Not a set, whose order differs between runs.
@@ -81,6 +82,8 @@ def choose_separator(cells: Iterable[str], likely_one_name: bool, earlier: str =
     present = [separator for separator in _SEPARATORS if any(separator in cell for cell in map(without_asides, plain))]
     if earlier in present:
         return earlier
+    if "," in present and _commas_are_in_names(plain, do_recur):
+        present.remove(",")
     if likely_one_name:
         present = [separator for separator in present if separator == "|" or _parts_recur(plain, separator)]
     if len(present) > 1:
@@ -201,6 +204,22 @@ def _literal(text: str) -> Any:
                 return ast.literal_eval(text)
             except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
                 return None
+
+
+def _commas_are_in_names(cells: Collection[str], do_recur: bool) -> bool:
+    """In lists, what follows a comma in one cell begins another. If none does, the wording decides, or the user."""
+    rows = [split_names(cell, ",") for cell in cells]
+    later = {part for parts in rows for part in parts[1:]}
+    if 10 * len(later.intersection(parts[0] for parts in rows if parts)) > len(later):
+        return False
+    if 2 * sum(bool(_PHRASE.search(cell)) for cell in cells) > sum(len(parts) > 1 for parts in rows):
+        return True
+    if do_recur and any(", " in cell for cell in cells) and not all(map(str.islower, later)):
+        raise UnclearCell(
+            f"it is not clear whether {max(cells, key=lambda cell: cell.count(','))[:80]!r} is one label or several. "
+            "Give --label_separator=none if it is one, or else --label_separator=','."
+        )
+    return False
 
 
 def _parts_recur(cells: Iterable[str], separator: str) -> bool:

@@ -62,7 +62,8 @@ def from_names(examples: Sequence[Example], rows: Sequence[Row], known: Known, r
         strings = (cell for cell in all_cells if isinstance(cell, str))
         earlier = label_cells.separator_of(known.earlier or "")
         separator = label_cells.separator_of(
-            given or label_cells.choose_separator(strings, known.likely_one_name, earlier)
+            given
+            or label_cells.choose_separator(strings, known.likely_one_name, earlier, len(rows) >= 4 * len(distinct))
         )
         for key in distinct:
             number, cells = distinct[key]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 from dataclasses import dataclass
 
+from core_tf.data.dates import check_date_format
 from core_tf.errors import UserError
 from core_tf.options import Options, option
 
@@ -17,6 +18,8 @@ class ReadOptions(Options):
 
     format: str | None = option(None, "The file's format; csv includes TSV.", choices=FORMATS)
     id_column: str | None = option(None, "The column that identifies a row.")
+    date_column: str | None = option(None, "The column of the rows' dates of creation, or none. The latest rows grade.")
+    date_format: str | None = option(None, "The form of dates that could be read in two ways, such as %d/%m/%Y.")
     text_columns: tuple[str, ...] = option((), "The text's columns, separated by commas: names, or numbers from 1.")
     label_columns: tuple[str, ...] = option(
         (), "The labels' columns, separated by commas: names of labels, or one 0/1 column each. FIRST..LAST is a range."
@@ -38,6 +41,8 @@ class ReadOptions(Options):
         for part in ("text", "label"):
             if getattr(self, f"{part}_path") and getattr(self, f"{part}_columns"):
                 raise UserError(f"--{part}_path takes the place of --{part}_columns. Give one of the two.")
+        if self.date_format:
+            check_date_format(self.date_format)
         try:
             codecs.lookup(self.encoding)
             "".encode(self.encoding)
@@ -52,3 +57,5 @@ class Schema(ReadOptions):
     guessed: tuple[str, ...] = option((), "The fields that no flag set.")
     indicators: bool | None = option(None, "Whether each label column says yes or no, or holds names.")
     qualified: bool = option(False, "Whether each name starts with its column's, as in `Priority: High`.")
+    levels: bool = option(False, "Whether the label columns are the levels of a tree, as in `Billing > Refund`.")
+    day_first: bool | None = option(None, "The order of day and month that the dates showed.")

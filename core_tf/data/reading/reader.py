@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import logging
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from core_tf import limits
+from core_tf.data.dates import Dates
 from core_tf.data.examples import Example
+from core_tf.data.labels.evident import are_levels, as_path
 from core_tf.data.reading import adapters, label_cells, label_rows, names, paths, plausibility, verdicts
 from core_tf.data.reading.blank_rows import are_blank, without_blank_rows
 from core_tf.data.reading.cells import Mark, as_indicator
@@ -46,12 +49,11 @@ class Reading:
 def read_examples(
     path: Path,
     options: ReadOptions = _NO_FLAGS,
-    split_column: str | None = None,
     remembered: ReadOptions | None = None,
     untagged: str | None = "keep",
 ) -> list[Example]:
     """A labelled file's examples. Logs which columns they came from."""
-    reading = read_file(path, options, split_column, remembered)
+    reading = read_file(path, options, None, remembered)
     log_columns(path, reading)
     return without_blank_rows(reading.examples, reading.is_blank, untagged, path)
 
@@ -70,32 +72,63 @@ def log_columns(path: Path, reading: Reading) -> None:
 
 
 def read_file(
-    path: Path, options: ReadOptions = _NO_FLAGS, split_column: str | None = None, remembered: ReadOptions | None = None
+    path: Path, options: ReadOptions = _NO_FLAGS, group_column: str | None = None, remembered: ReadOptions | None = None
 ) -> Reading:
     """Reads a labelled file, and refuses a result that makes no sense.
 
-    `split_column` gives each example its `split_key`. `remembered` is how a run's training file was read.
+    `group_column` gives each example its `split_key`. `remembered` is how a run's training file was read.
     """
     table, options, earlier = _open(path, options, remembered, labelled=True)
+    return _read(table, options, earlier, group_column, remembered is None, itertools.count(1))
+
+
+def read_tagged_rows(path: Path, options: ReadOptions, remembered: ReadOptions, labels: Set[str]) -> list[Example]:
+    """Reads only the rows that have something where labels may stand, so the others may be any number.
+
+    That is a column which is named as labels are, as training's were or as one of `labels`, or which holds one.
+    """
     try:
-        return _read(table, options, earlier, split_column, is_training_file=remembered is None)
-    except label_cells.UnclearCell as error:
-        raise table.source.error(str(error)) from error
+        table, flags, earlier = _open(path, options, remembered, labelled=True, every_key=True)
+        sample, columns = table.peek(_SAMPLE_ROWS), Columns(table, flags, earlier, _SAMPLE_ROWS)
+    except UserError:
+        if options.label_columns or options.label_path:
+            raise
+        return []  # It is no file of labelled rows. If it is none of texts either, reading those says why.
+    places = columns.given["label_columns"] + [
+        index
+        for index, name in enumerate(table.header)
+        if name in (*table.hints.labels, "unjudged")
+        or name in labels
+        or names.meaning(name) in names.LABELS
+        or (index not in columns.text and any(as_text(cells[index]) in labels for _, cells in sample))
+    ]
+    kept = {
+        position: (number, cells)
+        for position, (number, cells) in enumerate(table.rows if places else (), 1)
+        if any(as_text(cells[index]).strip() not in ("", "[]") for index in places)
+    }
+    table.rows = iter(kept.values())
+    return _read(table, flags, earlier, None, False, kept).examples if kept else []
 
 
 def _read(
-    table: Table, options: ReadOptions, earlier: Schema, split_column: str | None, is_training_file: bool
+    table: Table,
+    options: ReadOptions,
+    earlier: Schema,
+    group_column: str | None,
+    is_training_file: bool,
+    positions: Iterable[int],
 ) -> Reading:
     _check_rows_exist(table, table.peek(1))
     columns = Columns(table, options, earlier, sample_rows=None)
-    keys = columns.find([split_column], "date_column or --group_column")[:1] if split_column else []
-    chosen = columns.labels(besides=keys)
+    keys, dates = columns.find([group_column], "group_column")[:1] if group_column else [], columns.dates()
+    chosen = columns.labels(besides=[*keys, *(i for i, name in enumerate(table.header) if name == dates.column)])
     examples: list[Example] = []
     rows: list[Row] = []
-    for position, (number, cells) in enumerate(table.rows, 1):
+    for position, (number, cells), date in zip(positions, table.rows, dates.values or itertools.repeat(None)):
         key = as_text(cells[keys[0]]).strip() if keys else None
         text, unjudged = _text(table, number, cells, columns), _unjudged(table, number, cells, columns)
-        examples.append(Example(_id(cells, columns, position), text, (), key, (), unjudged))
+        examples.append(Example(_id(cells, columns, position), text, (), key, (), unjudged, date))
         rows.append((number, [cells[index] for index in chosen.indexes]))
     label_names = [table.header[index] for index in chosen.indexes]
     _check_columns(table, columns, chosen, examples, rows)  # First, since a wrong text makes the labels wrong too.
@@ -105,13 +138,19 @@ def _read(
         advice = columns.advice() if number and not options.label_path else ""
         return table.source.error(problem + advice, table.place(number) if number else "")
 
+    is_as_before = tuple(label_names) == earlier.label_columns
+    levels = earlier.levels if is_as_before else are_levels(label_names, [cells for _, cells in rows])
     if chosen.are_indicators:
         said = label_rows.from_indicators(table, label_names, rows, options.min_label_score)
+    elif levels:
+        marks = [{path: Mark.YES} if (path := as_path(cells)) else {} for _, cells in rows]
+        said = label_rows.RowLabels(marks, has_verdicts=False)
     else:
         said = label_rows.from_names(
             examples, rows, _known(table, label_names, options, earlier, is_training_file), refusal
         )
-    _check_label_cells_exist(table, rows, said.has_verdicts)
+    if all(cell is MISSING for _, cells in rows for cell in cells):
+        raise table.source.error("no row has labels. Name their column with --label_columns.")
     if said.qualified and is_training_file:
         joined = paths.flag(f"[{', '.join(map(paths.field, label_names))}]")
         log.warning(
@@ -121,7 +160,10 @@ def _read(
     examples, marks = _scored(table, examples, rows, said.marks, options.blanks if chosen.are_indicators else "no")
     examples, marks = _joined(table, examples, marks, said.has_verdicts)
     by_column = chosen.are_indicators and not table.has_lists
-    examples = verdicts.settle(examples, marks, options.blanks if said.has_verdicts else "no", by_column)
+    try:
+        examples = verdicts.settle(examples, marks, options.blanks if said.has_verdicts else "no", by_column)
+    except label_cells.UnclearCell as error:
+        raise refusal(str(error), 0) from error
     _check_rows_exist(table, examples)
     _check_label_counts(table, columns, chosen.indexes, examples, is_training_file)
     warn_of_left_out_rows(table)
@@ -131,9 +173,9 @@ def _read(
         None if columns.id is None else table.header[columns.id],
         [table.header[index] for index in columns.text],
         label_names,
-        "one yes-or-no column each" if chosen.are_indicators else _label_form(said),
+        "one yes-or-no column each" if chosen.are_indicators else "levels of a tree" if levels else _label_form(said),
         dict(table.left_out),
-        _resolve(table, columns, chosen, said, options),
+        dataclasses.replace(_resolve(table, columns, chosen, said, options, dates), levels=levels),
         [
             options.blanks != "no" and not (row.labels or row.unjudged or (row.id, row.text) in answered)
             for row in examples
@@ -144,7 +186,7 @@ def _read(
 def stream_texts(
     path: Path | None, options: ReadOptions = _NO_FLAGS, remembered: ReadOptions | None = None
 ) -> Iterator[Example]:
-    """Examples without labels, one at a time, from a file or from standard input."""
+    """Examples without labels, one at a time, from a file or from standard input. A `date` is the file's own cell."""
     return stream_rows(path, options, remembered, keep_cells=False)[1]
 
 
@@ -159,26 +201,18 @@ def stream_rows(
         return header, iter(())
     columns = Columns(table, options, earlier, _sample_rows(table, labelled=False))
 
+    dated = [index for index, name in enumerate(table.header) if name == (options.date_column or earlier.date_column)]
+
     def example(position: int, row: Row) -> Example:
         number, cells = row
         values = tuple(_value(cells[index]) for index in kept)
-        return Example(_id(cells, columns, position), _text(table, number, cells, columns), cells=values)
+        date = next((as_text(cells[index]).strip() for index in dated), None)
+        return Example(_id(cells, columns, position), _text(table, number, cells, columns), cells=values, date=date)
 
     if doubt := columns.doubt_about_text():
         shown = table.peek(_sample_rows(table, labelled=False))[:2]
         raise table.source.error(doubt.message([example(0, row) for row in shown]))
     return header, (example(position, row) for position, row in enumerate(table.rows, 1))
-
-
-def has_label_cells(path: Path, options: ReadOptions, remembered: ReadOptions, labels: Collection[str]) -> bool:
-    """Whether any cell is filled in a column that is named as labels are, as training's were, or as one of `labels`."""
-    table, _, earlier = _open(path, options, remembered, labelled=False, every_key=True)
-    label_path = options.label_path or earlier.label_path
-    if label_path and paths.finds_anything(table, table.peek(None), label_path):
-        return True
-    wanted = {*labels, *earlier.label_columns, *table.hints.labels}
-    found = [index for index, name in enumerate(table.header) if name in wanted or names.meaning(name) in names.LABELS]
-    return any(as_text(cells[index]).strip() not in ("", "[]") for _, cells in table.rows for index in found)
 
 
 def _open(
@@ -195,7 +229,7 @@ def _open(
     for part in ("text", "label") if labelled else ("text",):
         given, before = getattr(options, f"{part}_path"), getattr(earlier, f"{part}_path")
         if before and not given and not getattr(options, f"{part}_columns"):
-            sample = table.peek(None if labelled else _sample_rows(table, labelled))
+            sample = table.peek(None if labelled and not every_key else _sample_rows(table, labelled))
             given = before if paths.finds_anything(table, sample, before) else None
         used[part] = given
     adapters.adapt(table, _sample_rows(table, labelled), labelled, bool(used.get("label") or options.label_path))
@@ -218,7 +252,7 @@ def _sample_rows(table: Table, labelled: bool) -> int:
 def _id(cells: Sequence[Any], columns: Columns, position: int) -> str | int:
     cell = MISSING if columns.id is None else cells[columns.id]
     if not as_text(cell).strip():
-        return position
+        return f"row {position}" if columns.has_ids else position  # A bare number may be another row's id.
     return cell if type(cell) is int else as_text(cell).strip()
 
 
@@ -235,9 +269,12 @@ def _text(table: Table, number: int, cells: Sequence[Any], columns: Columns) -> 
 def _unjudged(table: Table, number: int, cells: Sequence[Any], columns: Columns) -> tuple[str, ...]:
     found: list[str] = []
     for cell in (cells[index] for index in columns.unjudged):
-        if isinstance(cell, (bool, dict)):
-            raise table.source.error("'unjudged' must be a list of the labels' names.", table.place(number))
-        found += label_cells.parse_cell(cell, label_cells.choose_separator([as_text(cell)], table.has_lists))
+        try:
+            if isinstance(cell, (bool, dict)):
+                raise label_cells.UnclearCell("it must be a list of the labels' names.")
+            found += label_cells.parse_cell(cell, label_cells.choose_separator([as_text(cell)], table.has_lists))
+        except label_cells.UnclearCell as error:
+            raise table.source.error(f"under 'unjudged', {error}", table.place(number)) from error
     return tuple(found)
 
 
@@ -313,7 +350,7 @@ def _joined(
 
 
 def _resolve(
-    table: Table, columns: Columns, labels: LabelColumns, said: label_rows.RowLabels, flags: ReadOptions
+    table: Table, columns: Columns, labels: LabelColumns, said: label_rows.RowLabels, flags: ReadOptions, dates: Dates
 ) -> Schema:
     used: dict[str, Any] = {
         "id_column": next(iter(columns.names_of([] if columns.id is None else [columns.id])), None),
@@ -326,6 +363,7 @@ def _resolve(
         if path := table.paths.get(next(iter(used[f"{part}_columns"]), "")):
             used |= {f"{part}_columns": (), f"{part}_path": path}
     values = {**dataclasses.asdict(flags), **used, "header": False if table.is_numbered else None, "guessed": guessed}
+    values |= {"date_column": dates.column or flags.date_column, "day_first": dates.day_first}
     return Schema.from_values({**values, "indicators": labels.are_indicators, "qualified": said.qualified})
 
 
@@ -335,19 +373,6 @@ def _check_rows_exist(table: Table, rows: Sequence[object]) -> None:
         problem = f"every row is left out ({reasons})" if reasons else "it has no rows"
         remedy = "Check --label_path" if table.paths and reasons else "Give a file with texts and their labels"
         raise table.source.error(f"{problem}. {remedy}.")
-
-
-def _check_label_cells_exist(table: Table, rows: list[Row], has_verdicts: bool) -> None:
-    lacking = [number for number, cells in rows if all(cell is MISSING for cell in cells)]
-    if len(lacking) == len(rows):
-        raise table.source.error("no row has labels. Name their column with --label_columns.")
-    if lacking and not has_verdicts:
-        log.warning(
-            "%s: %d rows have no label cell at all (the first is %s). They count as untagged.",
-            table.source,
-            len(lacking),
-            table.place(lacking[0]),
-        )
 
 
 def _check_columns(

@@ -5,13 +5,15 @@ from __future__ import annotations
 import codecs
 import io
 import itertools
+import re
 import sys
 import zipfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import webencodings
 
@@ -21,6 +23,8 @@ from core_tf.files import damage_as
 
 _CHUNK_BYTES = 1 << 20
 _PACKINGS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zip": "zip"}
+_UNDECODED = re.compile("[\ud800-\udfff]")
+_EXCEL = ", as in --encoding=cp1252 for Excel's plain CSV in Western Europe and the Americas"
 
 
 class Source:
@@ -78,54 +82,46 @@ class Source:
 
     def _lines(self) -> Iterator[str]:
         longest = limits.JSON_DOCUMENT_CHARACTERS if self.suffix == ".json" else limits.LINE_CHARACTERS
-        unfinished: list[str] = []
-        for text in self._decoded():
-            unfinished.append(text)
-            if "\n" in text or "\r" in text:
-                lines = io.StringIO("".join(unfinished), newline="").readlines()
-                unfinished = [] if lines[-1].endswith("\n") else [lines.pop()]
-                yield from lines
-            elif sum(map(len, unfinished)) > longest:
-                raise self.error(f"a line is over the limit of {longest:,} characters. Put one row on a line.")
-        yield from io.StringIO("".join(unfinished), newline="")
-
-    def _decoded(self) -> Iterator[str]:
-        encoding = webencodings.Encoding(self.encoding, codecs.lookup(self.encoding))
-        line_ends = {"\n": 0, "\r": 0}
-        try:
-            for text in webencodings.iter_decode(self._chunks(), encoding, errors="strict")[0]:
-                line_ends = {end: count + text.count(end) for end, count in line_ends.items()}
-                yield text
-        except UnicodeDecodeError as error:
-            raise self._undecodable(error, line_ends) from error
-        except UnicodeError as error:
-            raise self.error(f"it is not {self.encoding} text ({error}). Name another --encoding.") from error
-
-    def _undecodable(self, error: UnicodeDecodeError, earlier_line_ends: dict[str, int]) -> UserError:
-        """Names the line of the bad bytes, and advises no encoding that has just failed."""
-        used = error.encoding if error.encoding.startswith("utf") else self.encoding  # A byte-order mark wins.
-        before = error.object[: error.start].decode(used, errors="replace")
-        line = 1 + max(count + before.count(end) for end, count in earlier_line_ends.items())
-        example = ", as in --encoding=cp1252 for Excel's plain CSV in Western Europe and the Americas"
-        is_default = {codecs.lookup(name).name for name in (used, self.encoding)} == {"utf-8"}
-        return self.error(
-            f"the byte 0x{error.object[error.start]:02x} is not {used} text. Mend that line or, if the whole file has "
-            f"another encoding, name it{example if is_default else ' with --encoding'}.",
-            f"line {line}",
-        )
+        with self._opened() as file:
+            # A byte-order mark wins, as in a browser. Bad bytes pass, so that their line can be named.
+            given = webencodings.Encoding(self.encoding, codecs.lookup(self.encoding))
+            encoding = webencodings.decode(file.peek(3)[:3], given, "ignore")[1].name
+            errors = "surrogatepass" if encoding.startswith("utf-16") else "surrogateescape"
+            text, number = io.TextIOWrapper(file, encoding, errors, newline=""), 1
+            try:
+                for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), 1):
+                    if len(line) > longest:
+                        raise self.error(f"a line is over the limit of {longest:,} characters. Put one row on a line.")
+                    if not line.isascii() and (bad := _UNDECODED.search(line)):
+                        raise UnicodeError(f"the byte 0x{ord(bad[0]) % 256:02x}")
+                    yield line.removeprefix("\ufeff") if number == 1 else line
+            except UnicodeError as error:
+                raise self.error(
+                    f"it is not {encoding} text ({error}). Mend that line or, if the whole file has another encoding, "
+                    f"name it{_EXCEL if encoding == self.encoding == 'utf-8' else ' with --encoding'}.",
+                    f"line {number}",
+                ) from error
 
     def _chunks(self) -> Iterator[bytes]:
-        # Unbuffered, so that a read from a pipe returns with what has arrived.
-        with open(self.path or sys.stdin.fileno(), "rb", buffering=0, closefd=bool(self.path)) as file:
-            yield from self._unpacked(file) if self._packing else iter(lambda: file.read(_CHUNK_BYTES), b"")
+        with self._opened() as file:
+            yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
 
-    def _unpacked(self, file: io.FileIO) -> Iterator[bytes]:
-        is_zip = self._packing == "zip"
-        with (
-            self._damage_named(),
-            zipfile.ZipFile(file).open(self._member) if is_zip else import_module(self._packing).open(file) as stream,
-        ):
-            yield from iter(lambda: stream.read(_CHUNK_BYTES), b"")
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        # Closing a buffer at exit would wait for a thread that still reads the pipe, so only the file is closed.
+        with open(self.path or sys.stdin.fileno(), "rb", buffering=0, closefd=bool(self.path)) as raw:
+            file = io.BufferedReader(raw)
+            if not self._packing:
+                yield file
+                return
+            is_zip = self._packing == "zip"
+            with (
+                self._damage_named(),
+                zipfile.ZipFile(file).open(self._member)
+                if is_zip
+                else import_module(self._packing).open(file) as inner,
+            ):
+                yield inner
 
     def _only_member(self, path: Path) -> str:
         with self._damage_named(), zipfile.ZipFile(path) as archive:  # macOS adds hidden files of its own.

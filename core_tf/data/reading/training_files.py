@@ -10,8 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from core_tf.data.examples import Example
-from core_tf.data.labels.label_set import check_unjudged_pairs, count_labels, listed
+from core_tf.data.dates import parse_date
+from core_tf.data.examples import Example, with_names
+from core_tf.data.labels.label_set import count_labels, listed
 from core_tf.data.reading.adapters import review
 from core_tf.data.reading.blank_rows import without_blank_rows
 from core_tf.data.reading.formats.detection import open_table
@@ -44,7 +45,7 @@ def split_paths(path: Path | None) -> list[Path]:
 def read_training_files(
     paths: Sequence[Path],
     options: ReadOptions,
-    split_column: str | None,
+    group_column: str | None,
     *,
     unjudged: str | None = None,
     untagged: str | None = None,
@@ -59,7 +60,7 @@ def read_training_files(
     """
     renamed = label_map or {}
     known = {*declared, *renamed, *filter(None, renamed.values())}
-    files, schema = _read_files(paths, options, split_column, known, remembered, untagged)
+    files, schema = _read_files(paths, options, group_column, known, remembered, untagged)
     names = {name for file in files for name in file.names if renamed.get(name, name)}
     used = [{renamed.get(name, name) for name in file.names} for file in files]
     unused = [{name for name in names if renamed.get(name, name) not in own} for own in used]
@@ -67,10 +68,9 @@ def read_training_files(
         not_judged = _unlikely(files, unused)
     else:
         not_judged = unused if unjudged == "by_file" else [set() for _ in files]
-    check_unjudged_pairs(sum(len(file.rows) * len(own) for file, own in zip(files, not_judged)))
     examples: list[Example] = []
     for file, absent, added in zip(files, unused, (tuple(sorted(own)) for own in not_judged)):
-        rows = [row._replace(unjudged=row.unjudged + added) for row in file.rows] if added else file.rows
+        rows = with_names(file.rows, unjudged=added) if added else file.rows
         examples = _corrected(examples, file.path, rows, absent) if examples else rows
     return examples, schema or remembered or Schema(**dataclasses.asdict(options))
 
@@ -78,7 +78,7 @@ def read_training_files(
 def _read_files(
     paths: Sequence[Path],
     options: ReadOptions,
-    split_column: str | None,
+    group_column: str | None,
     known: set[str],
     remembered: Schema | None,
     untagged: str | None,
@@ -88,7 +88,7 @@ def _read_files(
     first: Schema | None = None
     reviewed = {path: table for path in paths if (table := _review_table(path, options))}
     for path in (path for path in paths if path not in reviewed):
-        reading = read_file(path, options, split_column, remembered=first or remembered)
+        reading = read_file(path, options, group_column, remembered=first or remembered)
         log_columns(path, reading)
         names = {name for row in reading.examples for name in (*row.labels, *row.unjudged)}
         names.update(reading.label_columns if reading.resolved.indicators else ())
@@ -97,7 +97,7 @@ def _read_files(
     for path, table in reviewed.items():
         answers = review.read_answers(table, known.union(*(file.names for file in files.values())))
         earlier = [row for file in files.values() for row in file.rows]
-        files[path] = _File(path, _reviewed_rows(table, answers, earlier, split_column), answers.offered)
+        files[path] = _File(path, _reviewed_rows(table, answers, earlier, group_column), answers.offered)
     return [files[path] for path in paths], first
 
 
@@ -110,7 +110,7 @@ def _review_table(path: Path, options: ReadOptions) -> Table | None:
 
 
 def _reviewed_rows(
-    table: Table, answers: review.Answers, others: Sequence[Example], split_column: str | None
+    table: Table, answers: review.Answers, others: Sequence[Example], group_column: str | None
 ) -> list[Example]:
     """Makes examples of the answers. A text that gained or lost a spreadsheet's apostrophe gets its own form back."""
     warn_of_left_out_rows(table)
@@ -124,8 +124,9 @@ def _reviewed_rows(
             text = texts.get(text_key(printable(text).lstrip("'")), text)
         if others and text_key(text) not in keys and as_text(record.get(review.BEFORE)):
             strays.append(table.place(number))
-        row_id, key = (as_text(record.get(name)).strip() if name else "" for name in ("id", split_column))
-        rows.append(Example(row_id or number, text, tuple(dict.fromkeys(record["labels"])), key or None))
+        row_id, key = (as_text(record.get(name)).strip() if name else "" for name in ("id", group_column))
+        date = parse_date(as_text(record.get(review.DATE)).strip(" '"), None)
+        rows.append(Example(row_id or number, text, tuple(dict.fromkeys(record["labels"])), key or None, date=date))
     if strays:
         log.warning(
             "%s: %d answers (the first is %s) correct a text that no other file has, so they add rows. If a text was "
@@ -150,7 +151,8 @@ def _corrected(examples: list[Example], path: Path, rows: list[Example], absent:
             row = row._replace(
                 labels=(*row.labels, *sorted(tagged.intersection(row.unjudged))),
                 unjudged=tuple(sorted(never_judged & absent.union(row.unjudged))),
-                split_key=row.split_key or old[-1].split_key,  # A corrected row keeps its date or its group.
+                split_key=row.split_key or old[-1].split_key,  # A corrected row keeps its group and its date.
+                date=old[-1].date or row.date,
             )
             changed |= {text_key(row.text)} if tagged != set(row.labels) else set()
         merged.append(row)
@@ -161,16 +163,24 @@ def _corrected(examples: list[Example], path: Path, rows: list[Example], absent:
     return kept + merged
 
 
+def absent_beyond_chance(counts: Mapping[str, int], others: Mapping[str, int], rows: int) -> set[str]:
+    """Picks the labels whose rows would hardly all miss a file of so many `rows`, were they dealt at random.
+
+    `others` holds each label that the file lacks, with the size of the files that have it.
+    """
+    chances = {name: (size / (size + rows)) ** counts[name] for name, size in others.items()}
+    return {name for name, chance in chances.items() if chance * len(counts) < _FALSE_ALARMS}
+
+
 def _unlikely(files: Sequence[_File], unused: Sequence[set[str]]) -> list[set[str]]:
-    """Finds each file's unused labels whose rows would hardly all miss it, were they dealt to the files at random."""
+    """Finds each file's unused labels that are absent beyond chance."""
     counts, found = count_labels(row for file in files for row in file.rows), []
     for file, absent in zip(files, unused):
         others = {
             name: sum(len(other.rows) for other, lacks in zip(files, unused) if name not in lacks)
             for name in absent & counts.keys()
         }
-        chances = {name: (rows / (rows + len(file.rows))) ** counts[name] for name, rows in others.items()}
-        own = {name for name, chance in chances.items() if chance * len(counts) < _FALSE_ALARMS}
+        own = absent_beyond_chance(counts, others, len(file.rows))
         own -= {name for name in own if counts[name] == others[name] < _FEW_ROWS}
         if always := [name for name in own if counts[name] == others[name]]:
             raise UserError(

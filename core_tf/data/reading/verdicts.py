@@ -162,9 +162,7 @@ def settle(
 
     results = {key: settled(marks) for key, marks in distinct.items()}
     found = (results[id(marks)] for marks in rows)
-    return [
-        Example(row.id, row.text, yes, row.split_key, (), unjudged) for row, (yes, unjudged) in zip(examples, found)
-    ]
+    return [row._replace(labels=yes, unjudged=unjudged) for row, (yes, unjudged) in zip(examples, found)]
 
 
 def _blank_question(name: str, looks: str, marked: Counter[str], noes: Counter[str]) -> str:

@@ -4,29 +4,33 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from core_tf import limits
-from core_tf.data.examples import Example
-from core_tf.data.labels.declared import Declared, read_declared_labels
+from core_tf.data.examples import Example, with_names
+from core_tf.data.labels.declared import Declared, LabelList, read_label_list
+from core_tf.data.labels.evident import with_evident
 from core_tf.data.labels.inheritance import inherited_labels, new_renames
 from core_tf.data.labels.label_set import (
     LabelSet,
-    check_unjudged_pairs,
     count_labels,
     followed,
     listed,
     relabel,
     similar_names,
+    usual_spellings,
 )
+from core_tf.data.labels.structure import Structure
 from core_tf.data.labels.texts import label_words
+from core_tf.data.reading.blank_rows import are_few
 from core_tf.data.reading.options import ReadOptions, Schema
 from core_tf.data.reading.plausibility import show_row
 from core_tf.data.reading.reader import read_examples, stream_texts
-from core_tf.data.reading.training_files import read_training_files
+from core_tf.data.reading.training_files import absent_beyond_chance, read_training_files
 from core_tf.data.splitting.options import PrepareOptions
 from core_tf.data.splitting.splits import text_key
 from core_tf.errors import UserError
@@ -54,19 +58,24 @@ def prepare_files(
     reading: ReadOptions,
     options: PrepareOptions,
     earlier: LabelSet = Dataset.labels,
+    remembered: Schema | None = None,
 ) -> Dataset:
-    """Reads the training files, then the validation file in the same way as the first, and prepares their rows."""
-    declared = read_declared_labels(options.labels, reading.encoding) if options.labels else Declared({})
-    label_map, known = read_label_map(options.label_map, earlier), {*declared.descriptions, *earlier.counts}
+    """Reads the training files, then the validation file in the same way as the first, and prepares their rows.
+
+    `remembered` is how a resumed run read them.
+    """
+    vocabulary = read_label_list(options.labels, reading.encoding) if options.labels else LabelList()
+    label_map = read_label_map(options.label_map, earlier)
     examples, schema = read_training_files(
-        *(train, reading, options.split_column),
+        *(train, reading, options.group_column),
         unjudged=options.unjudged,
         untagged=options.untagged,
-        declared=known,
+        declared={*vocabulary.spellings(), *earlier.counts},
         label_map=label_map,
+        remembered=remembered,
     )
-    val_rows = read_examples(val, reading, None, schema, options.untagged) if val else None
-    data = prepare(examples, val_rows, options, schema, earlier, declared)
+    val_rows = read_examples(val, reading, schema, options.untagged) if val else None
+    data = prepare(examples, val_rows, options, schema, earlier, vocabulary)
     if not options.untagged_data:
         return data
     return dataclasses.replace(data, untagged=read_untagged(options.untagged_data, reading, schema))
@@ -85,43 +94,68 @@ def prepare(
     options: PrepareOptions,
     reading: Schema = Dataset.reading,
     earlier: LabelSet = Dataset.labels,
-    declared: Declared | None = None,
+    vocabulary: LabelList | None = None,
 ) -> Dataset:
     """Maps, declares and drops labels, and warns of what looks wrong in the rows.
 
-    `earlier` holds the labels of `--init_from`. `declared` is what `--labels` says, if that was read already.
+    `earlier` holds the labels of `--init_from`. `vocabulary` is what `--labels` says, if that was read already.
     """
     if train and options.untagged_data:
         raise UserError("--untagged_data serves a student, or a model from names alone. Leave out it or --train.")
     if shown := next((example for example in train if example.labels), None):
         log.info("A row as understood: %s", show_row(shown))
-    if empty := sum(not example.text for example in train):
-        log.warning("%d rows have an empty text.", empty)
-    if options.labels and not declared:
-        declared = read_declared_labels(options.labels, reading.encoding)
-    labels = _final_labels(train, options, earlier, declared or Declared({}))
-
-    def prepared(examples: Sequence[Example], split: str) -> Sequence[Example]:
-        return labels.structure.settled(handle_untagged(relabel(examples, labels.label_map), options, split), split)
-
-    train = prepared(train, "training")
+    if options.labels and not vocabulary:
+        vocabulary = read_label_list(options.labels, reading.encoding)
+    train = train if options.as_written else _with_texts(train, reading)
+    declared = (vocabulary or LabelList()).declared({*count_labels(train), *earlier.counts})
+    labels = _final_labels(train, options, earlier, declared)
+    train = handle_untagged(relabel(train, labels.label_map), options, "training")
+    named = labels if options.as_written else labels.counted_on(train)
+    checked = handle_untagged(named.renamed(val or ()), options, "validation")
+    structure = labels.structure
+    if not options.as_written:
+        structure = with_evident(structure, [*train, *checked], named.names)
+        _report_evident(labels.structure, structure)
+    train = structure.settled(train, "training")
     _warn_of_contradictions(train)
-    labels = dataclasses.replace(labels, structure=labels.structure.with_required_groups(train)).counted_on(train)
+    labels = dataclasses.replace(labels, structure=structure.with_required_groups(train)).counted_on(train)
     if val is None:
         return Dataset(train, (), labels, reading)
-    val = prepared(val, "validation")
+
+    val = structure.settled(checked, "validation")
     if not any(example.labels for example in val):
         raise UserError(
             "No validation row has a label, so no model could be told from another. Give --val rows that have "
             "labels, or leave it out to hold out some training rows."
         )
-    if options.split_column:
-        log.warning("With --val no rows are held out, so the date or group column has no effect.")
-    if options.unjudged == "by_file" and (unused := sorted(count_labels(train).keys() - count_labels(val).keys())):
-        log.info("The validation file never uses %s, which thus count as unjudged there.", listed(unused))
-        check_unjudged_pairs(len(val) * len(unused))
-        val = [row._replace(unjudged=tuple(dict.fromkeys([*row.unjudged, *unused]))) for row in val]
+    counts = count_labels(train)
+    unused = dict.fromkeys(counts.keys() - count_labels(val).keys() if options.unjudged != "never" else (), len(train))
+    if unjudged := sorted(unused if options.unjudged else absent_beyond_chance(counts, unused, len(val))):
+        log.info("The validation file never uses %s, which thus count as unjudged there.", listed(unjudged))
+        val = with_names(val, unjudged=unjudged)
     return Dataset(train, val, labels, reading)
+
+
+def _with_texts(examples: Sequence[Example], reading: Schema) -> Sequence[Example]:
+    """Leaves out the rows that have no text, which could teach only to guess. Many suggest a wrong column."""
+    kept = [example for example in examples if example.text]
+    if not (empty := len(examples) - len(kept)):
+        return examples
+    if not kept or ("text_columns" in reading.guessed and not are_few(empty, len(examples))):
+        raise UserError(
+            f"{empty:,} of the {len(examples):,} rows have an empty text. Name all the columns that hold it with "
+            f"--text_columns, or give --text_columns={shlex.quote(','.join(reading.text_columns))} to leave them out."
+        )
+    log.info("Left out %d rows that have an empty text.", empty)
+    return kept
+
+
+def _report_evident(declared: Structure, found: Structure) -> None:
+    if count := len(found.parents) - len(declared.parents):
+        log.info("The names are paths, so %d labels get a parent. --as_written keeps them flat.", count)
+    if found.is_evident:
+        each = "path" if found.parents else "label"
+        log.info("Every row has exactly one %s, and so will every answer. --as_written allows any number.", each)
 
 
 def _final_labels(train: Sequence[Example], options: PrepareOptions, earlier: LabelSet, file: Declared) -> LabelSet:
@@ -132,6 +166,14 @@ def _final_labels(train: Sequence[Example], options: PrepareOptions, earlier: La
         log.info("The label map changes %d labels.", len(label_map.keys() & present))
         if absent := label_map.keys() - present - earlier.label_map.keys():
             log.warning("The label map names labels that the data does not have: %s.", listed(absent))
+    if not options.as_written:
+        settled = dict.fromkeys([*earlier.counts, *file.descriptions, *label_map, *filter(None, label_map.values())])
+        if spellings := usual_spellings(count_labels(train), settled):
+            pairs = [f"{old} with {new}" for old, new in spellings.items()]
+            log.info(
+                "Joined other spellings of a label: %s. --as_written or a --label_map keeps them apart.", listed(pairs)
+            )
+        label_map |= {old: label_map.get(new, new) for old, new in spellings.items()}
     read, rows, inherited = file.descriptions, relabel(train, label_map), inherited_labels(earlier, label_map)
     declared = {new: read.get(new) or words for old, words in read.items() if (new := label_map.get(old, old))}
     structure = earlier.structure.renamed(new_renames(earlier, label_map))
@@ -211,7 +253,7 @@ def _warn_of_contradictions(examples: Sequence[Example]) -> None:
         if example.text:
             by_text[text_key(example.text)].append(example)
     contradicting = []
-    for rows in by_text.values():
+    for rows in (rows for rows in by_text.values() if len(rows) > 1):
         given = {label for row in rows for label in row.labels}
         if any(given.difference(row.labels, row.unjudged) for row in rows):
             contradicting.append(rows)

@@ -8,13 +8,11 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from datetime import datetime
 
 import numpy as np
 
 from core_tf.data.examples import Example
 from core_tf.data.labels.label_set import count_labels
-from core_tf.data.splitting.dates import parse_date
 from core_tf.data.splitting.options import PrepareOptions
 from core_tf.errors import UserError
 
@@ -44,8 +42,18 @@ def first_of_each_text(examples: Sequence[Example]) -> np.ndarray:
     return np.isin(np.arange(len(examples)), np.unique(text_keys(examples), return_index=True)[1])
 
 
+def new_texts(examples: Sequence[Example], seen: set[int]) -> list[int]:
+    """Finds the rows whose text is not `seen` yet, and notes them."""
+    places = []
+    for place, example in enumerate(examples):
+        if (key := text_key(example.text)) not in seen:
+            seen.add(key)
+            places.append(place)
+    return places
+
+
 def split_rows(
-    examples: Sequence[Example], seen: np.ndarray, options: PrepareOptions, seed: int
+    examples: Sequence[Example], seen: np.ndarray, options: PrepareOptions, seed: int, by_date: bool = False
 ) -> list[list[Example]]:
     """Gives the training, validation and test rows.
 
@@ -58,14 +66,12 @@ def split_rows(
         raise UserError(f"No validation rows can be held out: the rows are {cause}. Add rows, or give --val.")
     val, test = (min(share, _MOST_HELD_OUT / len(examples)) for share in (options.val_share, options.test_share))
     shares = [1 - val - test, val, test]
-    dates = _dates(examples, options) if options.date_column else []
+    dates = [row.date or "" for row in examples] if by_date else []  # A row without one trains.
     sides = _by_date(groups, dates, shares) if dates else _stratified(groups, examples, shares, seed)
     if not sides[_VAL]:
         sides[_VAL].append(sides[_TEST].pop(0) if sides[_TEST] else sides[_TRAIN].pop())
     if any(seen[group].any() for group in [*sides[_VAL], *sides[_TEST]]):
         sides = _among_unseen(groups, examples, seen, shares, seed, dates)
-    if dates:
-        _log_date_ranges(sides, dates)
     return [[examples[row] for row in sorted(row for group in side for row in group)] for side in sides]
 
 
@@ -89,6 +95,18 @@ def split_into_folds(examples: Sequence[Example], seen: np.ndarray, count: int, 
     return folds
 
 
+def latest_rows(examples: Sequence[Example], seen: np.ndarray) -> list[int]:
+    """Gives the fold of dated rows: the latest fifth, or up to a third if that is under 200 rows. None is `seen`."""
+    dates = [row.date or "" for row in examples]
+    wanted = min(max(len(examples) // 5, _ENOUGH_IN_FOLDS), len(examples) // 3, _MOST_HELD_OUT)
+    groups = [group for group in linked_rows(examples, by_key=False) if not seen[group].any()]
+    fold: list[int] = []
+    for group in sorted(groups, key=lambda group: (min(dates[row] for row in group), group), reverse=True):
+        if len(fold) < wanted and len(fold) + len(group) < len(examples) and dates[group[0]]:
+            fold += group
+    return sorted(fold)
+
+
 def linked_rows(examples: Sequence[Example], by_key: bool) -> list[Group]:
     """Finds the rows that must stay together: those linked by a shared text or group."""
     from scipy.cluster.hierarchy import DisjointSet
@@ -108,7 +126,7 @@ def _among_unseen(
     seen: np.ndarray,
     shares: list[float],
     seed: int,
-    dates: list[datetime],
+    dates: list[str],
 ) -> list[list[Group]]:
     """Holds out only groups without a `seen` row, and at most half of those, since the new rows must also train."""
     trained, unseen = ([group for group in groups if seen[group].any() == is_seen] for is_seen in (True, False))
@@ -158,7 +176,7 @@ def _stratified(
     return sides
 
 
-def _by_date(groups: list[Group], dates: list[datetime], shares: list[float]) -> list[list[Group]]:
+def _by_date(groups: list[Group], dates: list[str], shares: list[float]) -> list[list[Group]]:
     """Deals groups by date: the latest test, and those before them validate. Duplicates go with their earliest."""
     groups.sort(key=lambda group: min(dates[row] for row in group))
     rows = sum(map(len, groups))
@@ -169,40 +187,3 @@ def _by_date(groups: list[Group], dates: list[datetime], shares: list[float]) ->
         sides[sum(dealt >= max(end, 1) for end in ends)].append(group)
         dealt += len(group)
     return sides
-
-
-def date_range(examples: Sequence[Example], options: PrepareOptions) -> dict[str, str]:
-    """Gives the days of the first and the last row, if `--date_column` gives the rows dates."""
-    cells = {row.split_key for row in examples if row.split_key and options.date_column}
-    days = sorted(date.date().isoformat() for cell in cells if (date := parse_date(cell, options.date_format)))
-    return {"first_row": days[0], "last_row": days[-1]} if days else {}
-
-
-def _dates(examples: Sequence[Example], options: PrepareOptions) -> list[datetime]:
-    """Gives each row's date. A row from `review` that corrects no other row has none, and counts as the earliest."""
-    dates = [None if row.split_key is None else _parse_date(row, options) for row in examples]
-    if not any(dates):
-        raise UserError(f"No row has a date in {options.date_column!r}. Leave out --date_column.")
-    if undated := dates.count(None):
-        log.info("%d reviewed rows have no date, so they count as the earliest, which train.", undated)
-    earliest = min(filter(None, dates))
-    return [date or earliest for date in dates]
-
-
-def _parse_date(example: Example, options: PrepareOptions) -> datetime:
-    cell = example.split_key or ""
-    if date := parse_date(cell, options.date_format):
-        return date
-    problem = f"is not in the form {options.date_format}" if options.date_format else "is not one clear date"
-    raise UserError(
-        f"Row {example.id} has the date {cell!r} in {options.date_column!r}, which {problem}. "
-        "Mend it, or give its form, as in --date_format=%d/%m/%Y."
-    )
-
-
-def _log_date_ranges(sides: list[list[Group]], dates: list[datetime]) -> None:
-    ranges = []
-    for name, side in zip(("training", "validation", "test"), sides):
-        if own := [dates[row] for group in side for row in group]:
-            ranges.append(f"{name} {min(own).date()} to {max(own).date()}")
-    log.info("Dates: %s.", "; ".join(ranges))

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import errno
+import hashlib
+import logging
 import math
 import os
+import socket
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from tqdm import tqdm
 
-from core_tf.encoders.sources import hub_cache
 from core_tf.encoders.sources.hugging_face import ALL_FILES, OPTIONAL_FILES
 from core_tf.errors import UserError
-from core_tf.fetch import FetchError, progress_bar
-from core_tf.files import NO_LOCKS
+from core_tf.files import NO_LOCKS, remove
+from core_tf.terminal import progress_bar
 
+log = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 30  # Of silence, not of the whole download.
 _NOT_WRITABLE = (errno.EACCES, errno.EDQUOT, errno.ENOSPC, errno.ENOTDIR, errno.EROFS)
 
 
@@ -28,9 +34,12 @@ def hugging_face_folder(name: str, files: Sequence[str] = ALL_FILES) -> Path:
     """
     if Path(name).is_dir():
         return Path(name)
-    from huggingface_hub import constants, errors, hf_hub_download, snapshot_download
+    from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, snapshot_download
 
     try:
+        # A download would try for 23 seconds to reach a host that this one request finds missing at once.
+        with suppress(errors.HfHubHTTPError):
+            get_hf_file_metadata(hf_hub_url(name, "config.json"))
         # The commit is that of a file, since a mirror's description of a model can name one that it does not hold.
         commit = Path(hf_hub_download(name, "config.json", tqdm_class=_Unseen)).parent.name
         with _showing_progress() as counter:
@@ -53,40 +62,32 @@ def hugging_face_folder(name: str, files: Sequence[str] = ALL_FILES) -> Path:
         ) from error
 
 
-def hub_folder(handle: str) -> Path:
-    """The folder of a TF-Hub SavedModel, given by its handle or as a folder."""
+def hub_folder(handle: str, afresh: bool = False) -> Path:
+    """The folder of a TF-Hub SavedModel, given by its handle or as a folder. `afresh` drops a cached copy."""
+    import tensorflow_hub as hub
+
+    # The library's own cache is in the temporary folder, and its downloads wait for ever.
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    cache = os.environ.setdefault("TFHUB_CACHE_DIR", str(user_cache / "core-tf" / "tfhub"))
+    copy, timeout = Path(cache, hashlib.sha1(handle.encode()).hexdigest()), socket.getdefaulttimeout()
     try:
-        return hub_cache.cached_copy(handle) if _is_plain_download(handle) else _resolved_by_hub(handle)
-    except FetchError as error:
-        raise UserError(
+        with ExitStack() as held:
+            socket.setdefaulttimeout(TIMEOUT_SECONDS)
+            if handle.startswith("http") and "://" not in cache and (afresh or not copy.exists()):
+                log.info("Downloading it to %s.", copy)
+                # Its lock outlives a killed process by ten minutes. Whoever holds ours knows that it is stale.
+                held.enter_context(FileLock(copy.with_suffix(".flock")))
+                for stale in [copy.with_suffix(".lock"), *copy.parent.glob(f"{copy.name}.*.tmp"), *[copy] * afresh]:
+                    remove(stale)
+            return Path(hub.resolve(handle))
+    except Exception as error:  # urllib, http, tarfile and TensorFlow each raise their own.
+        raise _cache_refusal(error, cache, "TFHUB_CACHE_DIR") or UserError(
             f"Fetching the encoder {handle} failed ({error}). Check the handle and the network. "
             "For BERT-base uncased, --encoder=google-bert/bert-base-uncased (ENCODER= for make) holds the "
             "same weights."
         ) from error
-    except OSError as error:
-        if refusal := _cache_refusal(error, hub_cache.cache_folder(), "TFHUB_CACHE_DIR"):
-            raise refusal from error
-        raise
-
-
-def _is_plain_download(handle: str) -> bool:
-    """False for the handles and settings that only `tensorflow_hub` knows, such as gs:// and its mirror in China."""
-    return (
-        handle.startswith(("http://", "https://"))
-        and not handle.startswith("https://hub.tensorflow.google.cn/")
-        and "://" not in os.environ.get("TFHUB_CACHE_DIR", "")
-        and os.environ.get("TFHUB_MODEL_LOAD_FORMAT") != "UNCOMPRESSED"
-        and os.environ.get("TFHUB_DISABLE_CERT_VALIDATION") != "true"
-    )
-
-
-def _resolved_by_hub(handle: str) -> Path:
-    import tensorflow_hub as hub
-
-    try:
-        return Path(hub.resolve(handle))
-    except Exception as error:  # urllib, http, tarfile and TensorFlow each raise their own.
-        raise FetchError(str(error)) from error
+    finally:
+        socket.setdefaulttimeout(timeout)
 
 
 def _cache_refusal(error: Exception, cache: Path | str, variable: str) -> UserError | None:
@@ -107,7 +108,7 @@ class _Unseen(tqdm):
 @contextmanager
 def _showing_progress() -> Iterator[type[tqdm]]:
     """Yields a class for Hugging Face's several bars. They feed one bar, which appears only if something is fetched."""
-    with progress_bar("Encoder", delay=math.inf) as bar:
+    with progress_bar(desc="Encoder", unit="B", unit_scale=True, delay=math.inf) as bar:
 
         class Counter(_Unseen):
             def __init__(self, *arguments: Any, **options: Any) -> None:

@@ -16,9 +16,9 @@ from core_tf.encoders.weights import WORD_TABLE, named_weights
 from core_tf.errors import UserError
 
 
-def load_hub_encoder(handle: str) -> Encoder:
+def load_hub_encoder(handle: str, afresh: bool = False) -> Encoder:
     """Loads an encoder that runs the SavedModel's own graph."""
-    folder = download.hub_folder(handle)
+    folder = download.hub_folder(handle, afresh)
     try:
         layer = hub.KerasLayer(str(folder), trainable=True, name="bert")
         layer(symbolic_inputs())["sequence_output"]
@@ -28,6 +28,8 @@ def load_hub_encoder(handle: str) -> Encoder:
         tokenizer = wordpiece(Vocabulary(tokens), WordRules(lower_case, strip_accents=lower_case))
         return Encoder(layer, tokenizer, _read_config(layer), folder)
     except (AttributeError, KeyError, OSError, TypeError, ValueError, tf.errors.OpError) as error:
+        if handle.startswith("http") and not afresh:  # The cached copy may be damaged.
+            return load_hub_encoder(handle, afresh=True)
         raise UserError(
             f"{handle} does not load as a TF-Hub BERT ({type(error).__name__}). It must be a whole SavedModel "
             "with dictionary inputs and its vocabulary, as versions 3 and 4 of bert_en_uncased are."

@@ -15,9 +15,9 @@ from core_tf.errors import UserError
 from core_tf.files import read_json
 
 WEIGHTS_FILE, _INDEX_FILE = "model.safetensors", "model.safetensors.index.json"  # The index lists shards.
-_PROMPTS_FILE = "config_sentence_transformers.json"
+_PROMPTS_FILE, SENTENCE_FILE = "config_sentence_transformers.json", "sentence_bert_config.json"
 # A cache that lacks these still serves offline.
-OPTIONAL_FILES = ("special_tokens_map.json", "added_tokens.json", _PROMPTS_FILE)
+OPTIONAL_FILES = ("special_tokens_map.json", "added_tokens.json", _PROMPTS_FILE, SENTENCE_FILE)
 DESCRIBING_FILES = ("config.json", "vocab.txt", "tokenizer.json", "tokenizer_config.json", *OPTIONAL_FILES)
 ALL_FILES = (*DESCRIBING_FILES, WEIGHTS_FILE, _INDEX_FILE, "model-*-of-*.safetensors")
 EXAMPLES = "such as google-bert/bert-base-uncased or sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
-from core_tf.encoders.sources.hugging_face import EXAMPLES, read_architecture, read_optional, required
+from core_tf.encoders.sources.hugging_face import EXAMPLES, SENTENCE_FILE, read_architecture, read_optional, required
 from core_tf.encoders.tokenizers.kinds import LONGEST_WORD, WordRules, byte_level, unigram, wordpiece
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.tokenizers.vocabulary import SpecialTokens, Vocabulary, read_tokens
@@ -28,25 +28,31 @@ _WORD_RULES = {  # From the names in `tokenizer_config.json` to those in `tokeni
 }
 
 
-def read_tokenizer(folder: Path) -> Tokenizer:
+def read_tokenizer(folder: Path, prefix: str = "") -> Tokenizer:
+    """Reads the tokenizer, for texts that will follow that `prefix`."""
     try:
-        return _read_tokenizer(folder)
+        return _read_tokenizer(folder, prefix)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise UserError(
             f"The tokenizer's files in {folder} are not as Transformers saves them ({error!r}). Fetch them again."
         ) from error
 
 
-def _read_tokenizer(folder: Path) -> Tokenizer:
+def _read_tokenizer(folder: Path, prefix: str) -> Tokenizer:
     pipeline, settings = (read_optional(folder / name) for name in ("tokenizer.json", "tokenizer_config.json"))
     model = pipeline.get("model", {})
     special = _special_tokens(folder, settings)
     settings["tokenizer_class"] = (settings.get("tokenizer_class") or _named_in_config(folder)).removesuffix("Fast")
     _expect(settings, "tokenizer_class", *_GENERIC_CLASSES, *_NAMED_CLASSES)
+    lowers = read_optional(folder / SENTENCE_FILE).get("do_lower_case")  # Before the tokenizer sees a text.
+    if lowers and ("merges" in model or isinstance(model.get("vocab"), list)):
+        _refuse(f"has do_lower_case in {SENTENCE_FILE}")
     if "merges" in model:
         _check_byte_level(pipeline)
         if settings["tokenizer_class"] not in _GENERIC_CLASSES and "add_prefix_space" in settings:
             pipeline["pre_tokenizer"]["add_prefix_space"] = settings["add_prefix_space"]
+        if prefix.endswith(" "):  # That space belongs to the first word's piece.
+            pipeline["pre_tokenizer"]["add_prefix_space"] = True
         return byte_level(pipeline, special)
     _check_added_tokens(folder, pipeline, settings, special)
     if isinstance(model.get("vocab"), list):
@@ -54,7 +60,9 @@ def _read_tokenizer(folder: Path) -> Tokenizer:
         uncut = {**pipeline, "truncation": None, "padding": None}  # For others who read the saved file.
         return unigram(json.dumps(uncut, ensure_ascii=False).encode(), special)
     _check_wordpiece(pipeline, settings)
-    return wordpiece(Vocabulary(_word_pieces(folder, pipeline), special), _word_rules(pipeline, settings))
+    rules = _word_rules(pipeline, settings)
+    rules = dataclasses.replace(rules, lower_case=True) if lowers else rules
+    return wordpiece(Vocabulary(_word_pieces(folder, pipeline), special), rules)
 
 
 def _special_tokens(folder: Path, settings: dict[str, Any]) -> SpecialTokens:

@@ -16,6 +16,7 @@ import numpy as np
 import tokenizers
 
 from core_tf import limits
+from core_tf.data.markup import words_of
 from core_tf.encoders.tokenizers.vocabulary import SpecialTokens, Vocabulary
 from core_tf.files import written_whole
 
@@ -60,6 +61,7 @@ class Tokenizer:
     backend: tokenizers.Tokenizer = field(compare=False)  # Made from `definition`.
     description: Mapping[str, Any] = field(default_factory=dict)  # Its entry in a run's manifest.
     files: Mapping[str, bytes] = field(default_factory=dict)  # What a run keeps of it, by file name.
+    reads_html: bool = False
 
     @classmethod
     def from_pipeline(
@@ -68,19 +70,19 @@ class Tokenizer:
         return cls(vocabulary, json.dumps(pipeline), _backend(pipeline), description, files)
 
     @classmethod
-    def from_file(cls, path: Path, unknown_id: int) -> Tokenizer:
+    def from_file(cls, path: Path, unknown_id: int, reads_html: bool = False) -> Tokenizer:
         """Reads an ONNX export's `tokenizer.json`."""
         definition = path.read_text(encoding="utf-8")
         backend = _backend(json.loads(definition))
         special = SpecialTokens(unk=backend.id_to_token(unknown_id) or "")
         is_of_bytes = isinstance(backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel)
-        return cls(Vocabulary.of(backend.get_vocab(), special, is_of_bytes), definition, backend)
+        return cls(Vocabulary.of(backend.get_vocab(), special, is_of_bytes), definition, backend, reads_html=reads_html)
 
     def encode(self, texts: Sequence[str], keep: int) -> tuple[list[np.ndarray], int]:
         """The first `keep` ids of each text, and the number of texts that had more."""
         rows, cut, packed_ids = [], 0, self._words.__getitem__
         for text in texts:
-            words = self._parts(readable_part(text))
+            words = self._parts(readable_part(self.cleaned(text)))
             ids = np.frombuffer(b"".join(map(packed_ids, words[: keep + 1])), np.int32)
             if len(ids) <= keep < len(words) - 1:  # Some of those words gave no piece, so the rest may count.
                 ids = np.frombuffer(b"".join(map(packed_ids, words)), np.int32)
@@ -88,8 +90,20 @@ class Tokenizer:
             cut += len(ids) > keep
         return rows, cut
 
+    def ids_of_prefix(self, prefix: str) -> list[int]:
+        """Encodes what stands before a text, and so follows no space."""
+        if not (prefix and self.vocabulary.is_of_bytes):
+            return self.backend.encode(prefix).ids
+        pipeline = self.pipeline()
+        pipeline["pre_tokenizer"]["add_prefix_space"] = False
+        return _backend(pipeline).encode(prefix).ids
+
+    def cleaned(self, text: str) -> str:
+        """Gives the text that the ids stand for."""
+        return words_of(text) if self.reads_html else text
+
     def words(self, text: str, keep: int) -> WordPieces:
-        """The ids that `encode` gives for a text, with the words that they come from."""
+        """The ids that `encode` gives for a `cleaned` text, with the words that they come from."""
         text = readable_part(text)
         ids: list[int] = []
         owners: list[int] = []

@@ -52,7 +52,7 @@ class BinaryRelevance(SolvedHead):
         """Fits the SVMs to TF-IDF `features`, `[texts, vocabulary]`."""
         from core_tf.models.words.svms import fit_svms
 
-        kernel, bias = fit_svms(features, targets.matrix, c)
+        kernel, bias = fit_svms(features, targets, c)
         self.kernel.assign(kernel)
         self.bias.assign(bias)
 

@@ -29,7 +29,7 @@ class ClassifierChain(BinaryRelevance):
     def fit(self, features: sparse.csr_matrix, targets: Targets, c: float) -> None:
         from core_tf.models.words.svms import fit_svms
 
-        kernel, bias = fit_svms(features, targets.matrix, c, chained=True)
+        kernel, bias = fit_svms(features, targets, c, chained=True)
         self.kernel.assign(kernel[: features.shape[1]])
         self.links.assign(kernel[features.shape[1] :])
         self.bias.assign(bias)

@@ -33,7 +33,7 @@ class LabelPowerset(BinaryRelevance):
     def fit(self, features: sparse.csr_matrix, targets: Targets, c: float) -> None:
         sets, classes = np.unique(targets.truth, axis=0, return_inverse=True)
         self.sets.assign(sets.astype(np.float32))
-        super().fit(features, Targets(sparse.identity(len(sets), np.int8, "csr")[classes]), c)
+        super().fit(features, Targets.all_judged(sparse.identity(len(sets), np.int8, "csr")[classes]), c)
 
     def calibrate(self, margins: np.ndarray, targets: Targets) -> None:
         sets, truth = self.sets.numpy(), targets.truth

@@ -14,7 +14,7 @@ import tensorflow as tf
 from core_tf.models.head import Tensors
 from core_tf.models.shortlist import terms
 from core_tf.models.shortlist.head import BertShortlist
-from core_tf.models.words.blend import PREFIX, blend_variables
+from core_tf.models.words.blend import PREFIX, blend_variables, occurrences
 
 _NEVER = -1e4  # The logit of a candidate that an earlier source has proposed already.
 
@@ -44,7 +44,7 @@ class ShortlistBlend:
         sources = self._sources(text_ids, lengths)
         candidates = tf.concat(self._proposals(read, sources), axis=1)
         features = self._features(head, read, sources, candidates)
-        is_new = _is_first(tf.cast(candidates[:, :, None] == candidates[:, None], tf.float32))
+        is_new = occurrences(candidates)[1]
         outputs = {"candidates": candidates, "features": features, "is_new": is_new}
         if "hidden_kernel" in self.arrays:
             logits, best = tf.math.top_k(tf.where(is_new, self._combine(features), _NEVER), read["shortlist"].shape[1])
@@ -112,9 +112,9 @@ class ShortlistBlend:
         lead = tf.exp(-tf.cast(tf.range(tf.shape(own)[1]), tf.float32) / terms.LEAD_TOKENS)[None]
 
         def weights(ids: tf.Tensor) -> tf.Tensor:
-            alike = tf.cast(ids[:, :, None] == ids[:, None], tf.float32)
-            counted = tf.cast(_is_first(alike) & (ids > terms.NO_STEM), tf.float32)
-            return (1 + tf.math.log(tf.reduce_sum(alike, axis=2))) * (1 + terms.LEAD_WEIGHT * lead) * counted
+            counts, is_first = occurrences(ids)
+            counted = tf.cast(is_first & (ids > terms.NO_STEM), tf.float32)
+            return (1 + tf.math.log(counts)) * (1 + terms.LEAD_WEIGHT * lead) * counted
 
         both = tf.concat([weights(own), weights(pairs)], axis=1)
         return _TextTerms(tf.concat([own, pairs], axis=1), both, tf.concat([lead, lead], axis=1))
@@ -145,9 +145,3 @@ class ShortlistBlend:
             return tf.reshape(sums, [-1, self._label_count])
 
         return [product(own) for own in values]
-
-
-def _is_first(alike: tf.Tensor) -> tf.Tensor:
-    """Marks the places that are like no earlier one, from `[batch, places, places]`."""
-    places = tf.range(tf.shape(alike)[1])
-    return tf.reduce_sum(alike * tf.cast(places[None] < places[:, None], tf.float32), axis=2) < 0.5

@@ -45,8 +45,26 @@ def blend_variables(weights: Mapping[str, np.ndarray]) -> dict[str, tf.Variable]
 def tf_idf(text_ids: tf.Tensor, lengths: tf.Tensor, idf: tf.Variable) -> tf.Tensor:
     """Computes (1 + log count) × idf at unit length, `[batch, tokens]`; a token's occurrences share its value."""
     mask = tf.sequence_mask(lengths, tf.shape(text_ids)[1], tf.float32)
-    alike = tf.cast(text_ids[:, :, None] == text_ids[:, None, :], tf.float32)
-    counts = tf.maximum(tf.reduce_sum(alike * mask[:, None, :], axis=2), 1)
+    counts, _ = occurrences(tf.where(mask > 0, text_ids, -1))
     values = (1 + tf.math.log(counts)) * tf.gather(idf, text_ids) * mask
     squared_length = tf.reduce_sum(tf.square(values) / counts, axis=1, keepdims=True)
     return values / counts * tf.math.rsqrt(tf.maximum(squared_length, 1e-12))
+
+
+def occurrences(ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Counts how often each of `ids`, `[batch, places]`, stands in its row, and marks its first place there.
+
+    It sorts, since comparing all pairs would take memory by the square of a text's length.
+    """
+    rows, width = tf.shape(ids)[0], tf.shape(ids)[1]
+    padded = tf.pad(tf.cast(ids, tf.float32), [[0, 0], [0, 1]], constant_values=-2)  # ONNX sorts no empty row.
+    values, places = tf.math.top_k(padded, width + 1)  # Equal ones keep their order.
+    values, cells = tf.reshape(values, [-1]), tf.reshape(places + tf.range(rows)[:, None] * (width + 1), [-1])
+    starts = tf.cast(values != tf.pad(values[:-1], [[1, 0]], constant_values=-3), tf.float32)
+    runs, size = tf.cumsum(tf.cast(starts, tf.int32)) - 1, rows * (width + 1)
+    counts = tf.gather(tf.math.unsorted_segment_sum(tf.ones_like(starts), runs, size), runs)
+
+    def unsorted(values: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(tf.math.unsorted_segment_sum(values, cells, size), [rows, width + 1])[:, :-1]
+
+    return unsorted(counts), unsorted(starts) > 0

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
+import sklearn
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -15,18 +18,13 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
 from core_tf import limits
-from core_tf.data.labels.targets import UNJUDGED, judged_weights
+from core_tf.data.labels.targets import Targets, judged_weights
 from core_tf.errors import UserError
+from core_tf.models.words.alone import word_counts
 
+T = TypeVar("T")
+_LABELS_IN_A_TASK, _LEAST_TASKS = 200, 8
 _WORK_FOR_ONE_PROCESS = 2e8  # Non-zero features times classifiers: some seconds.
-
-
-def word_counts(texts: Sequence[np.ndarray], vocabulary_size: int) -> sparse.csr_matrix:
-    """Counts each token id in each text, `[texts, vocabulary]`."""
-    ends = np.cumsum([0, *map(len, texts)])
-    counts = sparse.csr_matrix((np.ones(ends[-1]), np.concatenate(texts), ends), shape=(len(texts), vocabulary_size))
-    counts.sum_duplicates()
-    return counts
 
 
 def fit_tf_idf(texts: Sequence[np.ndarray], vocabulary_size: int) -> tuple[sparse.csr_matrix, TfidfTransformer]:
@@ -36,14 +34,13 @@ def fit_tf_idf(texts: Sequence[np.ndarray], vocabulary_size: int) -> tuple[spars
 
 
 def fit_svms(
-    features: sparse.csr_matrix, targets: np.ndarray | sparse.spmatrix, c: float, chained: bool = False
+    features: sparse.csr_matrix, targets: Targets, c: float, chained: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Fits an SVM on the judged rows of each column of `targets`. Gives their kernel, `[features, SVMs]`, and bias.
+    """Fits an SVM on the judged rows of each label. Gives their kernel, `[features, SVMs]`, and bias.
 
-    If `chained`, each also reads the columns before its own, whose weights follow the features' in the kernel.
+    If `chained`, each also reads the labels before its own, whose weights follow the features' in the kernel.
     """
-    columns = sparse.csc_matrix(targets)
-    count = columns.shape[1]
+    count = targets.label_count
     shape = features.shape[1] + chained * count, count
     if shape[0] * count > limits.SVM_WEIGHTS:
         raise UserError(
@@ -51,28 +48,56 @@ def fit_svms(
             "Lower --vocabulary_size, or raise --min_label_count."
         )
     kernel, bias = np.zeros(shape, np.float32), np.zeros(count, np.float32)
-    pool = Parallel(n_jobs=-1 if features.nnz * count > _WORK_FOR_ONE_PROCESS else 1, return_as="generator")
-    tasks = (delayed(_fit_svm)(features, columns[:, : index * chained], columns[:, index], c) for index in range(count))
-    for index, (weights, intercept) in enumerate(tqdm(pool(tasks), total=count, unit="SVM", delay=30, mininterval=10)):
-        kernel[: len(weights), index], bias[index] = weights, intercept
+    is_large, earlier = features.nnz * count > _WORK_FOR_ONE_PROCESS, targets.matrix.tocsc() if chained else None
+    fit = partial(_fit_on_judged_rows, features, earlier, c)
+    for label, (weights, intercept) in for_each_label(fit, targets, is_large):
+        kernel[: len(weights), label], bias[label] = weights, intercept
     return kernel, bias
 
 
-def _fit_svm(
-    features: sparse.csr_matrix, earlier: sparse.csc_matrix, column: sparse.csc_matrix, c: float
-) -> tuple[np.ndarray, float]:
-    values = column.toarray()[:, 0]
-    judged = values != UNJUDGED
-    truth = values[judged] == 1
-    if truth.all() or not truth.any():
-        return np.zeros(0), 1.0 if truth.any() else -1.0
-    if earlier.shape[1]:
-        features = sparse.hstack([features, earlier.tocsr()], "csr")
-    c *= float(judged_weights(len(truth), len(values)))
-    with warnings.catch_warnings():
+def for_each_label(
+    fit: Callable[[int, np.ndarray, np.ndarray], T], targets: Targets, on_all_cores: bool
+) -> Iterator[tuple[int, T]]:
+    """Calls `fit` with each label, the rows that have it, and the rows that are no "no" for it."""
+    count = targets.label_count
+    # Labels come in order of frequency, so dealing them out gives the tasks a like size.
+    task_count = min(count, max(count // _LABELS_IN_A_TASK, _LEAST_TASKS))
+    tasks = [np.arange(first, count, task_count) for first in range(task_count)]
+    pool = Parallel(n_jobs=-1 if on_all_cores else 1, return_as="generator")
+    with tqdm(total=count, unit="SVM", delay=30, mininterval=30) as progress:
+        for labels, svms in zip(tasks, pool(delayed(_fit_some)(fit, own, targets.columns(own)) for own in tasks)):
+            yield from zip(labels, svms)
+            progress.update(len(labels))
+
+
+def fit_svm(features: sparse.csr_matrix, truth: np.ndarray, c: float, **roughness: Any) -> tuple[np.ndarray, float]:
+    """Gives one SVM's weights and bias. Rows that are all of one kind give no weights."""
+    if truth.all() or not truth.any() or not features.nnz:
+        return np.zeros(0, np.float32), 1.0 if len(truth) and truth.all() else -1.0
+    svm = LinearSVC(C=c, dual=True, random_state=0, **roughness).fit(features, truth)
+    return svm.coef_[0].astype(np.float32), float(svm.intercept_[0])
+
+
+def _fit_some(fit: Callable[[int, np.ndarray, np.ndarray], T], labels: np.ndarray, targets: Targets) -> list[T]:
+    with warnings.catch_warnings(), sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
         warnings.simplefilter("ignore", ConvergenceWarning)  # Validation judges the result.
-        svm = LinearSVC(C=c, dual=True, random_state=0).fit(features if judged.all() else features[judged], truth)
-    return svm.coef_[0].astype(np.float32), svm.intercept_[0]
+        return [fit(label, *rows) for label, rows in zip(labels, targets.rows_of_labels())]
+
+
+def _fit_on_judged_rows(
+    features: sparse.csr_matrix,
+    chain: sparse.csc_matrix | None,
+    c: float,
+    label: int,
+    true: np.ndarray,
+    not_false: np.ndarray,
+) -> tuple[np.ndarray, float]:
+    if chain is not None and label:
+        features = sparse.hstack([features, chain[:, :label].tocsr()], "csr")
+    truth, judged = np.zeros(features.shape[0], bool), np.ones(features.shape[0], bool)
+    judged[not_false], judged[true], truth[true] = False, True, True
+    c *= float(judged_weights(judged.sum(), len(judged)))
+    return fit_svm(features if judged.all() else features[judged], truth[judged], c)
 
 
 def fit_sigmoid(margins: np.ndarray, truth: np.ndarray) -> tuple[float, float]:

@@ -3,53 +3,55 @@
 from __future__ import annotations
 
 import base64
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
 
 from core_tf.answers.decision import Prediction
+from core_tf.data.reading.records import shown
 from core_tf.data.reading.table import joined_text
 from core_tf.errors import UserError
 from core_tf.limits import LABELS_ALL_SCORED
-from core_tf.serving.http.rest import (
-    FLAG,
-    NUMBER,
-    STRINGS,
-    Asked,
-    Limits,
-    check_keys,
-    list_of,
-    object_of,
-    parsed,
-    shown,
-)
+from core_tf.serving.http.rest import Asked, Limits, Request, parsed
 from core_tf.serving.predictor import OnnxPredictor
 
-_SIGNATURE, _INPUT = "serving_default", "text"
-_FORM = 'Send {"instances": ["a text", "another"]}.'
-_ROW = {"scores": list_of(NUMBER), "predicted": list_of(FLAG), "label_names": STRINGS, "sure": FLAG}
-REQUEST = {
-    **object_of(instances=STRINGS, inputs=STRINGS, only_labels=STRINGS, without_labels=STRINGS),
-    "examples": [{"instances": ["I was charged twice."]}],
-}
-ANSWER = object_of(
-    predictions=list_of(object_of(**_ROW)), outputs=object_of(**{name: list_of(row) for name, row in _ROW.items()})
-)
+_INPUT = "text"
 
 
-def read(body: bytearray, predictor: OnnxPredictor, limits: Limits) -> Asked:
+class PredictRequest(Request, json_schema_extra={"examples": [{"instances": ["I was charged twice."]}]}):
+    instances: list[Any] | None = None
+    inputs: list[Any] | dict[Literal["text"], list[Any]] | None = None
+    signature_name: Literal["", "serving_default"] = ""
+    top_k: Any = Field(None, description="Only /tag takes this.")
+
+
+class PredictedRow(BaseModel):
+    scores: list[float]
+    predicted: list[bool]
+    label_names: list[str]
+    suggested: list[bool] | None = None
+    sure: bool | None = None
+
+
+class PredictAnswer(BaseModel):
+    predictions: list[PredictedRow] | None = None
+    outputs: dict[str, list[Any]] | None = Field(None, description="The same keys, each with an entry for each text.")
+
+
+def read(body: bytearray, predictor: OnnxPredictor, limits: Limits, lists_labels: bool = True) -> Asked:
     """Reads a request, and refuses it before any scoring if its answer would be too large."""
-    request, labels = parsed(body, _FORM), predictor.labels
-    if "top_k" in request:
+    request, labels = parsed(PredictRequest, body), predictor.labels
+    if request.top_k is not None:
         raise UserError('This route has no top_k. Send {"texts": […], "top_k": 5} to /tag.')
-    texts = _texts(request, limits)
+    if (by_row := request.inputs is None) == (request.instances is None):
+        raise UserError('The body must have either "instances" or "inputs", which is a list of texts.')
+    key, values = "instances" if by_row else "inputs", _unnamed(request.instances if by_row else request.inputs)
+    limits.check_texts(len(values))
     width = len(labels) if len(labels) <= LABELS_ALL_SCORED else predictor.scorer.width
-    limits.check_answer(len(texts) * width, labels, "Send fewer texts, or use /tag, whose answers are short.")
-    allowed = predictor.allowed(request.get("only_labels"), request.get("without_labels"))
-    return Asked(texts, allowed, by_row="instances" in request)
-
-
-def read_texts(body: bytearray, predictor: OnnxPredictor, limits: Limits) -> Asked:
-    """Reads only the texts of such a request."""
-    return Asked(_texts(parsed(body, _FORM), limits))
+    remedy = "Send fewer texts, or use /tag, whose answers are short."
+    limits.check_answer(len(values) * width * lists_labels, labels, remedy)
+    texts = [joined_text([_text(_unnamed(value), f"{key}[{index}]")]) for index, value in enumerate(values)]
+    return Asked(texts, predictor.allowed(request.only_labels, request.without_labels), by_row=by_row)
 
 
 def answer(asked: Asked, prediction: Prediction, predictor: OnnxPredictor) -> dict[str, Any]:
@@ -64,25 +66,11 @@ def answer(asked: Asked, prediction: Prediction, predictor: OnnxPredictor) -> di
         "scores": prediction.scores.astype(float).round(8).tolist(),
         "predicted": prediction.predicted.tolist(),
         "label_names": names,
-        **({} if prediction.sure is None else {"sure": prediction.sure.tolist()}),
+        **{name: marks.tolist() for name in ("suggested", "sure") if (marks := getattr(prediction, name)) is not None},
     }
     if asked.by_row:
         return {"predictions": [dict(zip(columns, row)) for row in zip(*columns.values())]}
     return {"outputs": columns}
-
-
-def _texts(request: dict[str, Any], limits: Limits) -> list[str]:
-    check_keys(request, (*REQUEST["properties"], "signature_name"))  # TF Serving ignores others, misspelt ones too.
-    if ("instances" in request) == ("inputs" in request):
-        raise UserError(f'The body must have either "instances" or "inputs". {_FORM}')
-    if (signature := request.get("signature_name", "")) not in ("", _SIGNATURE):
-        raise UserError(f"signature_name is {shown(signature)}, and the only one here is {_SIGNATURE}. Leave it out.")
-    key = "instances" if "instances" in request else "inputs"
-    values = request[key] if key == "instances" else _unnamed(request[key])
-    if not isinstance(values, list):
-        raise UserError(f"{key} is {shown(values)}, not a list of texts. {_FORM}")
-    limits.check_texts(len(values))
-    return [joined_text([_text(_unnamed(value), f"{key}[{index}]")]) for index, value in enumerate(values)]
 
 
 def _unnamed(value: Any) -> Any:

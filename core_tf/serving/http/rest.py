@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
+from pydantic import BaseModel, ValidationError
 
 from core_tf.answers.decision import Prediction
+from core_tf.data.reading.records import shown
 from core_tf.errors import UserError
 from core_tf.serving.predictor import OnnxPredictor
 
+T = TypeVar("T", bound="Request")
 _BYTES_BESIDE_A_NAME = 20  # A score, a flag and the punctuation.
 
 
@@ -50,36 +53,26 @@ Read = Callable[[bytearray, OnnxPredictor, Limits], Asked]
 Write = Callable[[Asked, Prediction, OnnxPredictor], dict[str, Any]]
 
 
-def parsed(body: bytearray, form: str) -> dict[str, Any]:
-    """Reads a JSON object. `form` is a sentence that shows a right one."""
+class Request(BaseModel, strict=True, extra="forbid"):
+    """What every route's body may hold. Another key is refused, since it may be a misspelt one."""
+
+    only_labels: list[str] | None = None
+    without_labels: list[str] | None = None
+
+
+def parsed(kind: type[T], body: bytearray) -> T:
+    """Reads a body, or says what is wrong with it and shows a right one."""
+    form = f"Send {json.dumps(cast(Any, kind.model_config)['json_schema_extra']['examples'][0])}."
     try:
-        request = json.loads(body)
+        return kind.model_validate(json.loads(body))  # pydantic's own parser refuses half of an emoji.
+    except ValidationError as errors:
+        error = errors.errors()[-1]
+        faults = {
+            "missing": "is missing",
+            "extra_forbidden": f"is unknown. The keys are {', '.join(kind.model_fields)}",
+        }
+        fault = faults.get(error["type"], f"is {shown(error['input'])}. {error['msg']}")
+        place = shown(error["loc"][0]) if error["loc"] else "The body must be an object, and"
+        raise UserError(f"{place} {fault}. {form}") from errors
     except (RecursionError, ValueError) as error:
         raise UserError(f"The body is not valid JSON ({error}). {form}") from error
-    if not isinstance(request, dict):
-        raise UserError(f"The body must be an object. {form}")
-    return request
-
-
-def check_keys(request: dict[str, Any], keys: Collection[str]) -> None:
-    if unknown := [key for key in request if key not in keys]:
-        raise UserError(f"The key {shown(unknown[0])} is unknown. The keys are {', '.join(keys)}.")
-
-
-def shown(value: Any) -> str:
-    """Describes a value briefly, and in ASCII, however large or deep it is."""
-    if isinstance(value, dict):
-        return f"an object with the keys {json.dumps(list(value)):.60}"
-    return "a list" if isinstance(value, list) else f"{json.dumps(value):.60}"
-
-
-def list_of(items: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "array", "items": items}
-
-
-def object_of(**properties: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties}
-
-
-STRING, NUMBER, INTEGER, FLAG = ({"type": name} for name in ("string", "number", "integer", "boolean"))
-STRINGS, ERROR = list_of(STRING), object_of(error=STRING)

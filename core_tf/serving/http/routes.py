@@ -6,7 +6,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import prometheus_client
 from fastapi import FastAPI, Request
@@ -66,21 +66,21 @@ def application(model: LiveModel, limits: rest.Limits) -> ASGIApp:
             raw = await _unless_gone(request, turns.scores(predictor, asked.texts))
             return await _done(partial(answer, raw), size=len(body) + len(asked.texts) * len(predictor.labels))
 
-    @app.post("/tag", **_docs(tag_json.REQUEST, tag_json.ANSWER))
+    @app.post("/tag", **_docs(tag_json.TagRequest, tag_json.TagAnswer))
     async def tag(request: Request) -> Response:
         """Gives each text its labels, best first, with their scores. A text is a string, or a record of columns."""
         return await respond(request, tag_json.read, partial(tag_json.answer, limits=limits))
 
-    @app.post("/v1/models/{name}:predict", **_docs(predict_json.REQUEST, predict_json.ANSWER))
+    @app.post("/v1/models/{name}:predict", **_docs(predict_json.PredictRequest, predict_json.PredictAnswer))
     @app.post("/v1/models/{name}/versions/{version}:predict", include_in_schema=False)
     async def predict(name: str, request: Request) -> Response:
         """Scores every label. `instances` are answered by `predictions`, one for each text; `inputs` by `outputs`."""
         return await respond(request, predict_json.read, predict_json.answer)
 
-    @app.post("/v1/models/{name}:drift", **_docs(predict_json.REQUEST, {"type": "object"}))
+    @app.post("/v1/models/{name}:drift", **_docs(predict_json.PredictRequest, dict[str, Any]))
     async def drift(name: str, request: Request) -> Response:
         """Compares the texts with those on which the model was validated, as `core-tf drift` does."""
-        return await respond(request, predict_json.read_texts, _drift_answer, is_tagging=False)
+        return await respond(request, partial(predict_json.read, lists_labels=False), _drift_answer, is_tagging=False)
 
     @app.get("/v1/models/{name}")
     @app.get("/v1/models/{name}/versions/{version}", include_in_schema=False)
@@ -148,11 +148,8 @@ def _answer_errors(app: FastAPI, name: str) -> None:
         return JSONResponse({"error": problem}, error.status_code, error.headers)
 
 
-def _docs(request: dict[str, Any], answer: dict[str, Any]) -> dict[str, Any]:
-    def content(schema: dict[str, Any]) -> dict[str, Any]:
-        return {"content": {"application/json": {"schema": schema}}}
-
-    return {
-        "openapi_extra": {"requestBody": {"required": True, **content(request)}},
-        "responses": {200: content(answer), "4XX": content(rest.ERROR), 503: content(rest.ERROR)},
-    }
+def _docs(request: type[rest.Request], answer: Any) -> dict[str, Any]:
+    """Describes a route that reads its own body, since FastAPI would read one of any size."""
+    body = {"required": True, "content": {"application/json": {"schema": request.model_json_schema()}}}
+    error = {"model": dict[Literal["error"], str]}
+    return {"openapi_extra": {"requestBody": body}, "responses": {200: {"model": answer}, "4XX": error, 503: error}}

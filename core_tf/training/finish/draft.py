@@ -32,6 +32,8 @@ class Draft:
         self.stored = run.open_model(run.candidate if run.candidate.exists() else None)
         self.model = dataclasses.replace(self.stored.model, objective=run.open_model().model.objective)
         self.blend: Arrays = {}
+        self.words: Arrays = {}  # What `WordModel` takes.
+        self.stored_scores: Arrays = {}
         self.rows = run.held_out("val")
         self.out_of_fold: OutOfFold | None = None
         if self.model.validation.out_of_fold:
@@ -40,6 +42,13 @@ class Draft:
     @cached_property
     def scorer(self) -> NetworkScorer:
         return self._load_scorer(self.stored)
+
+    @cached_property
+    def blended_scorer(self) -> NetworkScorer:
+        """The scorer with the draft's blend, for the steps after that is fitted."""
+        if self.blend:
+            self.scorer.add_blend(self.blend)
+        return self.scorer
 
     @cached_property
     def outputs(self) -> Arrays:

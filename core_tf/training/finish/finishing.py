@@ -31,8 +31,18 @@ def calibrate(draft: Draft) -> None:
     draft.model = draft.model.calibrated(calibration)
 
 
+def score_held_out_rows(draft: Draft) -> None:
+    """Keeps the network's outputs if an earlier step has loaded it, so that `evaluate` and `tune` need not."""
+    if draft.out_of_fold or "outputs" not in vars(draft):
+        return
+    outputs, test = {"val": draft.outputs}, draft.plan.run.held_out("test")
+    if test:
+        outputs["test"] = draft.blended_scorer.label_outputs(draft.token_ids([row.text for row in test]))
+    draft.stored_scores = {f"{split}/{name}": value for split, own in outputs.items() for name, value in own.items()}
+
+
 # A step leaves the draft alone if that has its part already, or is not to have it.
-STEPS: tuple[Callable[[Draft], None], ...] = (add_words, calibrate, tune_again)
+STEPS: tuple[Callable[[Draft], None], ...] = (add_words, calibrate, tune_again, score_held_out_rows)
 
 
 def finish(draft: Draft) -> Draft:

@@ -15,12 +15,12 @@ from sklearn.preprocessing import StandardScaler, normalize
 
 from core_tf.answers.decision import Prediction
 from core_tf.answers.predictor import Predictor
+from core_tf.answers.scored import Scored, predict_all
 from core_tf.data.examples import Example
 from core_tf.data.labels.label_set import LabelSet
 from core_tf.data.labels.targets import UNJUDGED, Targets
 from core_tf.data.labels.texts import label_words, spelled_out
 from core_tf.data.splitting.splits import text_keys
-from core_tf.inference.held_out import Scored, predict_all
 from core_tf.models import SOURCES
 from core_tf.models.shortlist.svms import fit_sparse_svms
 from core_tf.models.shortlist.terms import Terms
@@ -135,11 +135,11 @@ def _count_matches(features: sparse.csr_matrix, names: sparse.csr_matrix, target
     counts = np.zeros((2, targets.label_count))
     for start in range(0, len(targets), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        occurs, known = features[rows].sign() @ names, targets.matrix[rows]
+        occurs, known = features[rows].sign() @ names, targets[rows]
         occurs.data = occurs.data > _WHOLE_NAME  # Comparing the matrix would first sort its many partial matches.
         occurs.eliminate_zeros()
-        counts[0] += (occurs > (known == UNJUDGED)).getnnz(axis=0)
-        counts[1] += occurs.multiply(known == 1).getnnz(axis=0)
+        counts[0] += known.judged_among(occurs).sum(axis=0)
+        counts[1] += occurs.multiply(known.matrix).getnnz(axis=0)
     return counts
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import expit
@@ -15,13 +15,14 @@ from core_tf.answers.one_standard_error import is_significantly_better
 from core_tf.answers.options import ThresholdOptions
 from core_tf.answers.thresholds import fit_decision
 from core_tf.data.labels.targets import Targets
-from core_tf.evaluation.metrics import cross_entropies, standard_errors_of
+from core_tf.evaluation.metrics import ENOUGH_ROWS, cross_entropies, micro_f1, standard_errors_of
 from core_tf.evaluation.pairs import Pairs
-from core_tf.models.words.svms import fit_svms, fit_tf_idf, word_counts
+from core_tf.models.words.alone import word_counts
+from core_tf.models.words.svms import fit_sigmoid, fit_svms, fit_tf_idf
 from core_tf.runs.validation import OutOfFold
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
+T = TypeVar("T", Sequence[Any], np.ndarray)
 _MOST_ROWS = 100_000
 _MOST_WEIGHTS = 50_000_000
 _SVM_C = 0.5
@@ -53,7 +54,7 @@ class Svms(NamedTuple):
     @classmethod
     def fit(cls, train: Rows, used: np.ndarray, vocabulary_size: int) -> Svms:
         features, tfidf = fit_tf_idf(train.ids, vocabulary_size)
-        kernel, bias = fit_svms(features[:, used], train.targets.matrix, _SVM_C)
+        kernel, bias = fit_svms(features[:, used], train.targets, _SVM_C)
         return cls(tfidf, used, kernel, bias, train.targets.counts()[1] == 0)
 
     def margins(self, ids: Sequence[np.ndarray]) -> np.ndarray:
@@ -91,27 +92,28 @@ class Blend(NamedTuple):
         return {"words/rows": rows, **{f"words/{name}": np.array(value, np.float32) for name, value in floats.items()}}
 
 
-def sample(train: Sequence[T]) -> Sequence[T]:
+def sample(train: T) -> T:
     """Takes as many of the training rows as the SVMs can learn from in good time."""
     return train[:: len(train) // _MOST_ROWS + 1]
 
 
-def fit_held_out(train: Rows, val: Rows, logits: np.ndarray, vocabulary: Vocabulary) -> tuple[Blend, np.ndarray] | None:
-    """Gives a blend and the validation rows' logits with it, if those rows favour one."""
+def fit_held_out(train: Rows, val: Rows, vocabulary: Vocabulary) -> tuple[Svms, np.ndarray] | None:
+    """Gives the SVMs, and their margins for the validation rows."""
     svms = _fit_svms(train, vocabulary)
-    return _favoured(svms, vocabulary, logits, svms.margins(val.ids), val.targets) if svms else None
+    return (svms, svms.margins(val.ids)) if svms else None
 
 
-def fit_out_of_fold(train: Rows, scores: OutOfFold, vocabulary: Vocabulary) -> tuple[Blend, np.ndarray] | None:
+def fit_out_of_fold(train: Rows, scores: OutOfFold, vocabulary: Vocabulary) -> tuple[Svms, np.ndarray] | None:
     """Does the same for a cross-validation. The SVMs are cross-validated on the network's folds."""
-    if not (svms := _fit_svms(train, vocabulary)):
+    rows = np.arange(len(train.ids))
+    if not (svms := _fit_svms(train.take(sample(rows)), vocabulary)):
         return None
-    margins = np.zeros(scores.logits.shape)
+    margins = np.zeros(scores.logits.shape, np.float32)
     for fold in np.unique(scores.folds):
         left_out = scores.rows[scores.folds == fold]
-        others = train.take(np.setdiff1d(np.arange(len(train.ids)), left_out))
+        others = train.take(sample(np.setdiff1d(rows, left_out)))
         margins[scores.folds == fold] = Svms.fit(others, svms.used, vocabulary.size).margins(train.take(left_out).ids)
-    return _favoured(svms, vocabulary, scores.logits, margins, train.targets[scores.rows])
+    return svms, margins
 
 
 def _fit_svms(train: Rows, vocabulary: Vocabulary) -> Svms | None:
@@ -123,10 +125,10 @@ def _fit_svms(train: Rows, vocabulary: Vocabulary) -> Svms | None:
     return Svms.fit(train, used, vocabulary.size)
 
 
-def _favoured(
+def favoured(
     svms: Svms, vocabulary: Vocabulary, logits: np.ndarray, margins: np.ndarray, targets: Targets
-) -> tuple[Blend, np.ndarray] | None:
-    """Fits the mix, and keeps it unless it clearly costs micro-F1."""
+) -> Blend | None:
+    """Fits the mix, and keeps it unless it clearly costs micro-F1. The words go alone if they are better still."""
     truth, judged = targets.truth, targets.judged
 
     def best_labels(logits: np.ndarray) -> np.ndarray:
@@ -134,13 +136,19 @@ def _favoured(
         pairs = Pairs.of(targets, expit(logits))
         return pairs.given_by(fit_decision(pairs, ThresholdOptions()))
 
+    best, given = None, best_labels(logits)
     if mix := _fit_mix(logits, margins, truth, judged & ~svms.is_unjudged):
         blend = Blend(svms, vocabulary, *mix)
-        blended = blend.mixed(logits, margins)
-        if not is_significantly_better(truth, best_labels(logits), best_labels(blended)):
-            return blend, blended
-    log.info("No blend with word counts: the validation rows do not favour one.")
-    return None
+        if not is_significantly_better(truth, given, blended := best_labels(blend.mixed(logits, margins))):
+            best, given = blend, blended
+    alone = Blend(svms, vocabulary, 0.0, *fit_sigmoid(margins[judged], truth[judged]))
+    can_answer = len(truth) >= ENOUGH_ROWS and not svms.is_unjudged.any()
+    if can_answer and micro_f1(truth, best_labels(alone.mixed(logits, margins))) > micro_f1(truth, given):
+        log.info("The words alone score higher on the validation rows than the network, so they are the model.")
+        return alone
+    if not best:
+        log.info("No blend with word counts: the validation rows do not favour one.")
+    return best
 
 
 def _fit_mix(

@@ -12,16 +12,18 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from core_tf.answers.automation import automated_labels
 from core_tf.answers.calibration import Calibration, fit_calibration
 from core_tf.answers.options import ThresholdOptions
 from core_tf.answers.predictor import Predictor, Scores
 from core_tf.answers.promises import CONFIDENCE
+from core_tf.answers.scored import Scored, predict_all
 from core_tf.answers.sureness import fit_sure_rule
 from core_tf.data.examples import Example
 from core_tf.data.reading.reader import read_file
 from core_tf.errors import UserError
 from core_tf.evaluation.metrics import ENOUGH_ROWS
-from core_tf.inference.held_out import Scored, cross_fitted_for, fit_rule, predict_all, score_rows
+from core_tf.inference.held_out import cross_fitted_for, fit_rule, score_held_out
 from core_tf.inference.run_predictor import RunPredictor
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.objective import TuningObjective, TuningRows
@@ -52,13 +54,17 @@ def tune(predictor: RunPredictor, scored: Scored, given: Mapping[str, Any], rows
     is_fair = np.ones(len(examples), bool) if scored.is_out_of_fold else ~predictor.row_uses.trained.among(examples)
     model = _fit(run, scored, objective, is_fair, examples if rows else ())
     after = _answered_by(model, scored)
-    never = ~np.isin(np.arange(len(model.labels)), after.prediction.labels[after.prediction.predicted])
+    never = ~np.isin(np.arange(len(model.labels)), after.prediction.labels[after.prediction.likely().predicted])
     result: dict[str, Any] = {
         "thresholds": dict(zip(model.labels, model.decision.thresholds)),
         "min_labels": model.decision.min_labels,
         "never_given": list(compress(model.labels, never)),
         "fitted_on": _comparison(scored, after, "Of the rows to fit on"),
     }
+    if options.target_precision:
+        result["automated_labels"] = [
+            model.labels[label] for label in automated_labels(model.decision, model.constraints)
+        ]
     if options.sure_accuracy and (sure := model.decision.sure):
         whole = after.whole_rows(is_fair)
         result["sure"] = {
@@ -70,12 +76,16 @@ def tune(predictor: RunPredictor, scored: Scored, given: Mapping[str, Any], rows
     if scored.is_out_of_fold:
         result["fitted_on"]["source"] = scored.source
         result["cross_fitted"] = _comparison(scored, cross_fitted_for(after, options), "", with_sure=True)
-    if test_rows := run.held_out("test"):
-        test = score_rows(predictor, test_rows, "the test rows")
+    if "test" in run.manifest.data:
+        test = score_held_out(predictor, "test")
         result["held_out_test"] = _comparison(test, _answered_by(model, test), "Of the test rows", with_sure=True)
         if count := int(predictor.row_uses.are_test_rows(examples).sum()):
             log.warning("These rows include %d of the run's test rows, which thus no longer give a fair figure.", count)
             result["held_out_test"]["fitted_rows"] = count
+    if options.target_precision:  # From the fairest rows.
+        result["automation"] = next(result[key] for key in ("held_out_test", "fitted_on") if key in result)[
+            "automation"
+        ]
     run.publish(model, predictor.weights)
     return result
 
@@ -94,9 +104,7 @@ def tune_again(draft: Draft) -> None:
 def _retuned(draft: Draft, objective: TuningObjective) -> PublishedModel:
     """Fits on the user's own rows, if enough of them are neither training nor test rows, and else on the draft's."""
     run, model = draft.plan.run, draft.model
-    if draft.blend:
-        draft.scorer.add_blend(draft.blend)
-    predictor = Predictor(model, lambda: draft.scorer, windows=objective.windows)
+    predictor = Predictor(model, lambda: draft.blended_scorer, windows=objective.windows)
     users_rows, source = _usable_tuning_rows(run, model, objective)
     examples, source = (users_rows, source) if users_rows else (draft.rows, "the validation rows")
     if users_rows or (examples and not draft.out_of_fold):
@@ -142,7 +150,8 @@ def _fit(
     pairs, may_vouch = _answered_by(model, scored, decides=False).pairs, is_fair & scored.is_first
     if options.promises and not may_vouch.all():
         log.warning("%d rows cannot vouch for a promise: they trained the model, or repeat a text.", (~may_vouch).sum())
-    decision = fit_rule(pairs[np.flatnonzero(may_vouch)] if options.target_precision else pairs, options)
+    usable = may_vouch if options.target_precision else is_fair | (is_fair.sum() < ENOUGH_ROWS)
+    decision = fit_rule(pairs[np.flatnonzero(usable)], options)
     model = model.tuned(decision, objective, users_rows)
     if options.sure_accuracy:
         whole = _answered_by(model, scored).whole_rows(is_fair)
@@ -161,8 +170,7 @@ def _answered_by(model: PublishedModel, scored: Scored, decides: bool = True) ->
         scored = scored.answered(scores=change(scored.prediction.scores))
     if not decides:
         return scored
-    predicted, sure = scored.pairs.predicted_by(model.decision), model.decision.sure
-    return scored.answered(predicted=predicted, sure=sure and sure(scored.prediction.scores, predicted))
+    return dataclasses.replace(scored, model=model).decided_by(model.decision)
 
 
 def _comparison(old: Scored, new: Scored, title: str, with_sure: bool = False) -> dict[str, Any]:
@@ -171,6 +179,8 @@ def _comparison(old: Scored, new: Scored, title: str, with_sure: bool = False) -
     comparison = {"rows": len(old.examples), "before": before, "after": after, "precision_interval": list(interval)}
     if with_sure and new.prediction.sure is not None:
         comparison["sure"] = new.whole_rows().figures()
+    if new.prediction.suggested is not None:
+        comparison["automation"] = new.automation()
     if "trained_rows" in old.caveats:
         log.warning("%s: %s", title, old.caveats["trained_rows_note"])
         comparison["trained_rows"] = old.caveats["trained_rows"]

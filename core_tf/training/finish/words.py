@@ -7,11 +7,16 @@ import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from core_tf.answers.options import ThresholdOptions
+from core_tf.answers.thresholds import fit_decision
 from core_tf.data.examples import Example
 from core_tf.data.labels.targets import Targets
 from core_tf.data.labels.texts import as_within_a_text, label_text_rows
 from core_tf.models.shortlist.terms import Terms
-from core_tf.runs.validation import BlendRecord, Validation
+from core_tf.models.words.alone import WordModel
+from core_tf.runs.validation import BlendRecord, Validation, answered_pairs
 from core_tf.training.finish.draft import Arrays, Draft
 
 log = logging.getLogger(__name__)
@@ -54,13 +59,17 @@ def _svms(draft: Draft) -> _Blended | None:
     if draft.out_of_fold:
         fitted = blending.fit_out_of_fold(tokenized(train), draft.out_of_fold, vocabulary)
     else:
-        train_rows, val = tokenized(blending.sample(train)), tokenized(draft.rows)
-        fitted = blending.fit_held_out(train_rows, val, draft.outputs["logits"], vocabulary)
+        fitted = blending.fit_held_out(tokenized(blending.sample(train)), tokenized(draft.rows), vocabulary)
     if not fitted:
         return None
-    blend, logits = fitted
+    svms, margins = fitted
+    own = {"idf": svms.tfidf.idf_, "used": svms.used, "kernel": svms.kernel, "bias": svms.bias}
+    _keep_alone(draft, {**own, "out_of_fold": margins} if draft.out_of_fold else own, {})
+    logits = draft.outputs["logits"]
+    if not (blend := blending.favoured(svms, vocabulary, logits, margins, Targets.of(draft.rows, draft.model.labels))):
+        return None
     record = BlendRecord(blend.network_factor, blend.words_factor, 0.0, len(blend.svms.used))
-    return _Blended(blend.weights(), {"logits": logits}, record)
+    return _Blended(blend.weights(), {"logits": blend.mixed(logits, margins)}, record)
 
 
 def _sources_of_a_shortlist(draft: Draft, targets: Targets) -> _Blended | None:
@@ -86,4 +95,15 @@ def _sources_of_a_shortlist(draft: Draft, targets: Targets) -> _Blended | None:
     scorer.add_blend(sources)
     outputs = scorer.stacked(shortlist.COMBINER_INPUTS, val)
     combiner, ranked = shortlist.fit_combiner(outputs, targets, draft.plan.settings.training.seed)
+    _keep_alone(draft, {}, sources)
     return _Blended({**sources, **combiner}, ranked, BlendRecord(None, None, 0.0))
+
+
+def _keep_alone(draft: Draft, own: Arrays, among_weights: Arrays) -> None:
+    """Gives the word model a rule of its own, the best on the draft's rows."""
+    own = {**own, "read_tokens": np.array([draft.scorer.text_windows.size])}
+    words = WordModel({**own, **among_weights})
+    outputs = words.out_of_fold() if draft.out_of_fold else words.outputs(draft.scorer.tokenizer, draft.rows)
+    pairs = answered_pairs(outputs, Targets.of(draft.rows, draft.model.labels), draft.model.constraints)
+    rule = fit_decision(pairs, ThresholdOptions())
+    draft.words = {**own, "thresholds": np.array(rule.thresholds), "min_labels": np.array([rule.min_labels])}

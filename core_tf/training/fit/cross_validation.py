@@ -1,63 +1,66 @@
-"""Cross-validation: gives each training row the scores of a fit that left it out."""
+"""Cross-validation: gives training rows the scores of weights that had not learnt them."""
 
 from __future__ import annotations
 
 import dataclasses
-import logging
 from collections.abc import Callable, Sequence
-from contextlib import closing
 
 import numpy as np
 
-from core_tf.runs.settings import TrainingOptions
-from core_tf.runs.validation import OutOfFold
+from core_tf.answers.one_standard_error import DEFAULT_THRESHOLD
+from core_tf.answers.thresholds import fewest_labels
+from core_tf.runs.validation import OutOfFold, OutOfFoldRecord, Validation
 from core_tf.training.fit.checkpoints import Progress
 from core_tf.training.fit.feed import Tokenized
 from core_tf.training.fit.monitor import Monitor
 from core_tf.training.fit.trainer import Trainer
+from core_tf.training.publish import Selection
 from core_tf.training.resolve.schedule import Schedule
 
-log = logging.getLogger(__name__)
-StartWithout = Callable[[Sequence[int]], Tokenized]  # Starts the labels for a fit without some rows; gives its rows.
 
+class CrossValidation:
+    """Scores each of the `folds`, and keeps the scores in the run. The model carries on from the last one's fit."""
 
-def schedule_without_validation(train: Tokenized, options: TrainingOptions) -> Schedule:
-    """Schedules a fit whose only record is at its end."""
-    lengths = [len(ids) for ids in train.ids]
-    return Schedule(lengths, dataclasses.replace(options, validation_steps=Schedule(lengths, options).total_steps))
+    def __init__(
+        self, trainer: Trainer, train: Tokenized, folds: Sequence[Sequence[int]], selection: Selection, is_new: bool
+    ) -> None:
+        self._trainer, self._train, self._folds, self._selection = trainer, train, folds, selection
+        self._path = selection.run.held_out_file(OutOfFold.file_name(trainer.options))
+        if is_new:
+            none = np.zeros(0, np.int64)
+            OutOfFold(none, none, np.zeros((0, train.targets.label_count), np.float32)).write(self._path)
 
+    def fit_all_but_last(self, start: Callable[[Sequence[int]], Tokenized], monitor: Monitor) -> None:
+        """Fits and scores those folds. `start` starts the labels for a fit without some rows, and gives all rows."""
+        trainer = self._trainer
+        for number, fold in enumerate(self._folds[:-1]):
+            with trainer.on_trial():
+                rows, progress = start(fold), Progress()
+                schedule = Schedule(rows.lengths, trainer.options, fold)
+                for _ in trainer.steps(rows, schedule, progress, monitor):
+                    trainer.stop_if_asked()
+                    if progress.step == schedule.fold_steps:
+                        break
+                self.score(progress.step, number)
 
-def cross_validate(
-    trainer: Trainer, train: Tokenized, folds: Sequence[Sequence[int]], start: StartWithout
-) -> OutOfFold:
-    """Fits the network without each fold in turn, scores that fold, and puts the starting weights back."""
-    rows = np.array([row for fold in folds for row in fold], np.int64)
-    numbers = np.repeat(np.arange(len(folds), dtype=np.int64), list(map(len, folds)))
-    logits = np.zeros((len(rows), train.targets.label_count), np.float32)
-    first = {name: weight.numpy() for name, weight in trainer.network.weights.items()} if folds else {}
-    for number, fold in enumerate(folds):
-        kept, progress = start(fold), Progress()
-        schedule = schedule_without_validation(kept, trainer.options)
-        log.info(
-            "Cross-validation fold %d of %d, which leaves out %d rows%s.",
-            number + 1,
-            len(folds),
-            len(fold),
-            " to estimate the score (--folds=0 skips that)" * (number == 0),
-        )
-        monitor = Monitor(
-            0,
-            schedule.total_steps,
-            steps_after=(len(folds) - number) * schedule.total_steps,
-            estimates=not number,
-            is_large_for_cpu=trainer.is_large_for_cpu,
-        )
-        with trainer.stop.deferring_signals(), closing(monitor):
-            for _ in trainer.steps(kept, schedule, progress, monitor):
-                trainer.stop_if_asked()
-            with trainer.update.average.in_place_of_weights():
-                logits[numbers == number] = trainer.outputs(train.take(np.array(fold)), progress.step)["logits"]
-        trainer.stop_if_asked()
-        for name, variable in trainer.state.items():
-            variable.assign(first[name] if name in first else np.zeros(variable.shape, np.float32))
-    return OutOfFold(rows, numbers, logits)
+    def score(self, step: int, number: int = -1) -> None:
+        """Scores a fold with the present weights, unless that was done before the run was resumed."""
+        number, scores = number % len(self._folds), OutOfFold.read(self._path)
+        if number not in scores.folds:
+            rows = np.array(self._folds[number], np.int64)
+            with self._trainer.update.average.in_place_of_weights():
+                logits = self._trainer.outputs(self._train.take(rows), step)["logits"]
+            OutOfFold(*map(np.concatenate, zip(scores, (rows, np.full_like(rows, number), logits)))).write(self._path)
+
+    def estimate(self) -> Validation:
+        """Gives the figures that stand in for those of validation rows."""
+        scores, targets, options = OutOfFold.read(self._path), self._train.targets, self._trainer.options
+        if len(scores.rows):
+            figures = Validation.of(
+                {"logits": scores.logits}, targets[scores.rows], options, self._selection.constraints
+            )
+            record = OutOfFoldRecord(len(scores.rows), len(set(scores.folds)), self._path.name)
+            return dataclasses.replace(figures, out_of_fold=record)
+        if options.fit_threshold:  # A text gets a label if every training text has one.
+            return Validation(threshold=DEFAULT_THRESHOLD, min_labels=min(fewest_labels(targets), 1))
+        return Validation(by_decoder=self._trainer.network.kind.decodes)

@@ -25,13 +25,18 @@ class Tokenized(NamedTuple):
     ids: Sequence[np.ndarray]
     targets: Targets
 
+    @property
+    def lengths(self) -> list[int]:
+        return list(map(len, self.ids))
+
     def take(self, rows: np.ndarray) -> Tokenized:
         return Tokenized([self.ids[row] for row in rows], self.targets[rows])
 
     def cropped(self, pieces: int, random: np.random.Generator) -> Tokenized:
-        """Cuts each text down to a random stretch of that many pieces."""
-        starts = random.integers([max(len(ids) - pieces, 0) + 1 for ids in self.ids])
-        return Tokenized([ids[start : start + pieces] for ids, start in zip(self.ids, starts)], self.targets)
+        """Cuts each text down to that many pieces: its start, where a title stands, and a random stretch."""
+        gaps, head = random.integers([max(len(ids) - pieces, 0) + 1 for ids in self.ids]), pieces // 6
+        crops = [np.concatenate([ids[:head], ids[head + gap : pieces + gap]]) for ids, gap in zip(self.ids, gaps)]
+        return Tokenized(crops, self.targets)
 
 
 def tokenize(examples: Sequence[Example], network: Network, split: str | None = None) -> Tokenized:

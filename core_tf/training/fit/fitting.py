@@ -8,8 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from core_tf.answers.one_standard_error import DEFAULT_THRESHOLD
-from core_tf.answers.thresholds import fewest_labels
 from core_tf.compute.devices import Compute
 from core_tf.data.labels.label_set import listed
 from core_tf.data.labels.targets import Targets
@@ -19,17 +17,18 @@ from core_tf.inference.scorer import NetworkScorer
 from core_tf.models.heads.bert_peak import BertPeak
 from core_tf.models.network import Network
 from core_tf.models.shortlist.head import BertShortlist
-from core_tf.runs.validation import OutOfFold, OutOfFoldRecord, Validation
-from core_tf.training.fit.cross_validation import cross_validate, schedule_without_validation
+from core_tf.runs.validation import OutOfFold, Validation
+from core_tf.training.fit.budget import planned
+from core_tf.training.fit.cross_validation import CrossValidation
 from core_tf.training.fit.feed import Tokenized, tokenize
 from core_tf.training.fit.label_start import LabelStart
 from core_tf.training.fit.loop import Loop
+from core_tf.training.fit.monitor import Monitor
 from core_tf.training.fit.names_alone import MOST_TEXTS, least_logits
 from core_tf.training.fit.solving import solve
 from core_tf.training.fit.start import repeatable, start_network
-from core_tf.training.fit.trainer import Trainer
 from core_tf.training.fit.transfer import EarlierRun
-from core_tf.training.holdout import CrossValidated, HeldOut, Holdout
+from core_tf.training.holdout import HeldOut, Holdout
 from core_tf.training.publish import Selection, record_start
 from core_tf.training.resolve.plan import Plan, words_to_train_on
 from core_tf.training.resolve.resume import has_ended_without_checkpoint
@@ -40,7 +39,7 @@ log = logging.getLogger(__name__)
 _NEVER = 10.0  # The logit that a label without words would need.
 
 
-def fit(plan: Plan, holdout: Holdout, compute: Compute) -> float:
+def fit(plan: Plan, holdout: Holdout, compute: Compute, monitor: Monitor) -> float:
     """Trains to the end, leaves the best weights in the run folder, and returns the seconds that a step took."""
     run, options = plan.run, plan.options
     if compute.is_chief and run.has_progress != plan.resumes:
@@ -65,11 +64,11 @@ def fit(plan: Plan, holdout: Holdout, compute: Compute) -> float:
         earlier = EarlierRun(plan.start_from, holdout.labels.label_map)
     with repeatable(options.seed, options.deterministic):
         if plan.teacher:
-            return distil(plan, holdout, compute)
+            return distil(plan, holdout, compute, monitor)
         network = start_network(plan, holdout, earlier, compute)
         if compute.is_chief:
             record_start(plan, holdout, network.encoder, earlier.model.objective if earlier else None)
-        fitting = _Fitting(network, plan, holdout, earlier, compute)
+        fitting = _Fitting(network, plan, holdout, earlier, compute, monitor)
         del earlier  # Its open file would count as memory in use.
         if isinstance(holdout, HeldOut):
             return fitting.with_validation(holdout)
@@ -91,11 +90,17 @@ class _Fitting:
     """The three ways of fitting a started network. Each returns the seconds that a step took."""
 
     def __init__(
-        self, network: Network, plan: Plan, holdout: Holdout, earlier: EarlierRun | None, compute: Compute
+        self,
+        network: Network,
+        plan: Plan,
+        holdout: Holdout,
+        earlier: EarlierRun | None,
+        compute: Compute,
+        monitor: Monitor,
     ) -> None:
         self._network, self._holdout, self._compute = network, holdout, compute
         self._run, self._options, self._is_solved = plan.run, plan.options, plan.kind.is_solved
-        self._has_checkpoint = plan.run.has_checkpoint
+        self._plan, self._has_checkpoint, self._monitor = plan, plan.run.has_checkpoint, monitor
         self._train = tokenize(holdout.train, network, "training")
         self._selection = Selection(plan.run, holdout.labels, plan.data.reading)
         self._words = label_words(network.labels, holdout.labels.descriptions)
@@ -109,33 +114,27 @@ class _Fitting:
         if self._is_solved:
             solve(network, train, val, self._selection, options, self._compute)
             return 0.0
-        schedule = Schedule([len(ids) for ids in train.ids], options)
+        trainer, schedule = planned(self._plan, holdout, network, train, self._compute)
         if network.kind.shortlists and schedule.total_steps < schedule.steps_per_epoch:
             _say_what_a_gpu_adds(schedule.total_steps * options.batch_size, len(train.ids), self._compute)
-        return Loop(Trainer(network, options, self._compute, schedule), train, schedule, val, self._selection).run()
+        return Loop(trainer, train, schedule, val, self._selection, self._monitor).run()
 
     def on_all_rows(self) -> float:
-        """Cross-validates, if the holdout has folds, and then trains on all the rows."""
-        options, folds = self._options, self._holdout.folds if isinstance(self._holdout, CrossValidated) else ()
-        typical = schedule_without_validation(self._train, options)
-        trainer = Trainer(self._network, options, self._compute, typical, fits=len(folds) + 1)
-        path = self._run.held_out_file(OutOfFold.file_name(options))
-        if not self._has_checkpoint:
-            cross_validate(trainer, self._train, folds, self._start_fold).write(path)
-        scores, targets = OutOfFold.read(path), self._train.targets
-        if len(scores.rows):
-            estimate = Validation.of(
-                {"logits": scores.logits}, targets[scores.rows], options, self._selection.constraints
-            )
-            record = OutOfFoldRecord(len(scores.rows), len(set(scores.folds)), path.name)
-            estimate = dataclasses.replace(estimate, out_of_fold=record)
-        elif options.fit_threshold:  # A text gets a label if every training text has one.
-            min_labels = min(fewest_labels(targets), 1)
-            estimate = Validation(threshold=DEFAULT_THRESHOLD, min_labels=min_labels)
-        else:
-            estimate = Validation(by_decoder=self._network.kind.decodes)
-        train = self._start_own_fit()
-        return Loop(trainer, train, schedule_without_validation(train, options), estimate, self._selection).run()
+        """Cross-validates, if the holdout has folds, and ends with all the rows."""
+        folds = self._holdout.folds
+        trainer, _ = planned(self._plan, self._holdout, self._network, self._train, self._compute)
+        scores = CrossValidation(trainer, self._train, folds, self._selection, is_new=not self._has_checkpoint)
+        if folds and not self._has_checkpoint:
+            sizes = " and ".join(str(len(fold)) for fold in folds)
+            log.info("To estimate the score, %s rows are left out at first. --folds=0 skips that.", sizes)
+        if folds[1:] and not self._has_checkpoint:
+            rows = len(self._rows(self._to_train_on(self._words)).ids)
+            self._monitor.expect(Schedule([0] * rows, trainer.options, folds[-1]).steps_with_folds(len(folds)))
+            scores.fit_all_but_last(self._start_fold, self._monitor)
+        last = folds[-1] if folds and self._run.manifest.carries_on else ()
+        train = self._start_own_fit(last)
+        schedule = Schedule(train.lengths, trainer.options, last)
+        return Loop(trainer, train, schedule, scores, self._selection, self._monitor).run()
 
     def from_words_alone(self, untagged: Sequence[str]) -> float:
         head = self._network.head
@@ -162,12 +161,12 @@ class _Fitting:
         least[spelled] = least_logits(of_words, np.array(owners), of_texts)
         return least
 
-    def _start_own_fit(self) -> Tokenized:
+    def _start_own_fit(self, left_out: Sequence[int] = ()) -> Tokenized:
         """Starts the labels of the model itself, and gives its rows. A resumed run takes the words that it noted."""
         run = self._run
         if self._has_checkpoint:
             return self._rows(run.manifest.label_words)
-        words = self._start_labels()
+        words = self._start_labels(left_out)
         if self._start:
             log.info("%d of the %d labels start from their words.", len(words), len(self._words))
             if unreliable := [label for label, own in self._words.items() if any(own) and label not in words]:
@@ -178,7 +177,7 @@ class _Fitting:
         return self._rows(words)
 
     def _start_fold(self, left_out: Sequence[int]) -> Tokenized:
-        return self._rows(self._to_train_on(self._start_labels(left_out)), left_out)
+        return self._rows(self._to_train_on(self._start_labels(left_out)))
 
     def _start_labels(self, left_out: Sequence[int] = ()) -> dict[str, LabelText]:
         """Starts labels from their words, if `--label_words` asks for that. Gives the words that are to be used."""
@@ -187,9 +186,8 @@ class _Fitting:
     def _to_train_on(self, words: dict[str, LabelText]) -> dict[str, LabelText]:
         return words_to_train_on(words, self._holdout.labels, self._network.head.options)
 
-    def _rows(self, words: dict[str, LabelText], left_out: Sequence[int] = ()) -> Tokenized:
-        if not (words or left_out):
+    def _rows(self, words: dict[str, LabelText]) -> Tokenized:
+        if not words:
             return self._train
-        own = self._train.take(np.setdiff1d(np.arange(len(self._train.ids)), left_out))
-        added = tokenize(label_text_rows(words, self._holdout.labels), self._network)
+        own, added = self._train, tokenize(label_text_rows(words, self._holdout.labels), self._network)
         return Tokenized([*own.ids, *added.ids], Targets.stack([own.targets, added.targets]))

@@ -18,7 +18,7 @@ from core_tf.models.shortlist.head import BertShortlist
 from core_tf.training.fit.feed import Tokenized
 from core_tf.training.fit.transfer import EarlierRun, set_label_tokens
 
-_MOST_ROWS = 2000  # On which the names' reliability is measured.
+_MOST_ROWS, _READ_TOKENS = 2000, 64  # On which the names' reliability is measured.
 _MISSED_SHARE = 0.3  # Of a label's rows, those that even a good name does not single out.
 _STEEPNESS = 5  # The others rank as the best of so many random rows does.
 _ROUNDS = 50
@@ -51,7 +51,7 @@ class LabelStart:
         judging = 0 if network.kind.shortlists else len(train.ids)
         self._sample = np.arange(judging)[:: judging // _MOST_ROWS + 1]
         self._truth = train.targets[self._sample].truth
-        self._similarity = self._encode("similarity", train.take(self._sample).ids, shape[0])
+        self._similarity = self._encode("similarity", [train.ids[row][:_READ_TOKENS] for row in self._sample], shape[0])
         if isinstance(network.head, BertPeak) and earlier and self._trained and not earlier.options.label_words:
             lengths = self._encode("length", train.take(self._sample).ids, 1)
             network.head.scale_labels(sorted(self._trained), float(np.median(lengths)))

@@ -16,6 +16,7 @@ from core_tf.errors import Stopped, UserError
 from core_tf.files import write_json
 from core_tf.runs.validation import Validation, validations_since_best
 from core_tf.training.fit.checkpoints import Checkpoints, Progress, Writer
+from core_tf.training.fit.cross_validation import CrossValidation
 from core_tf.training.fit.feed import Tokenized
 from core_tf.training.fit.monitor import Monitor
 from core_tf.training.fit.trainer import Trainer
@@ -33,10 +34,16 @@ class Loop:
     """
 
     def __init__(
-        self, trainer: Trainer, train: Tokenized, schedule: Schedule, val: Tokenized | Validation, selection: Selection
+        self,
+        trainer: Trainer,
+        train: Tokenized,
+        schedule: Schedule,
+        val: Tokenized | Validation | CrossValidation,
+        selection: Selection,
+        monitor: Monitor,
     ) -> None:
         self._trainer, self._train, self._schedule = trainer, train, schedule
-        self._val, self._selection = val, selection
+        self._val, self._selection, self._monitor = val, selection, monitor
         self._options, self._compute, self._run = trainer.options, trainer.compute, selection.run
         self._checkpoints = Checkpoints(self._run.checkpoints)
         self.progress = Progress(**(self._checkpoints.restore(trainer.state) or {}))
@@ -61,21 +68,17 @@ class Loop:
         devices = self._compute.describe(self._trainer.is_compiled)
         start = f"Resuming from step {first} of {total}" if first else f"Training for {total} steps"
         log.info("%s (%d an epoch) on %s.", start, self._schedule.steps_per_epoch, devices)
-        is_chief = self._compute.is_chief
-        tensorboard = self._run.tensorboard if is_chief else None
-        self._monitor = Monitor(
-            *(first, total, tensorboard, is_chief),
-            is_large_for_cpu=self._trainer.is_large_for_cpu,
-            patience_steps=self._options.patience * self._schedule.validation_steps,
+        self._monitor.start(
+            first, total, self._trainer.is_large_for_cpu, self._options.patience * self._schedule.validation_steps
         )
         self._writer = Writer(in_background=self._trainer.runs_ahead)
-        with self._trainer.stop.deferring_signals(), closing(self._monitor), closing(self._writer):
+        with self._trainer.stop.deferring_signals(), closing(self._writer):
             try:
                 self._run_steps()
             except Stopped:
                 self._save()
                 self._writer.wait()
-                self._monitor.say(f"Saved at step {self.progress.step}. The same command resumes.")
+                log.info("Saved at step %d. The same command resumes.", self.progress.step)
                 raise
         if self.progress.step < total:
             log.info("Stopped early: no gain in %d validations.", self._options.patience)
@@ -87,6 +90,8 @@ class Loop:
         while not self.finished:
             if signal_number := max(self._compute.from_each_replica(trainer.stop.signal_number)):
                 raise Stopped(signal_number)
+            if isinstance(self._val, CrossValidation) and self.progress.step == self._schedule.fold_steps > 0:
+                self._val.score(self.progress.step)
             if self._validation_is_due():
                 with trainer.update.average.in_place_of_weights():
                     self._validate()
@@ -100,7 +105,9 @@ class Loop:
 
     def _validate(self) -> None:
         progress, val = self.progress, self._val
-        if isinstance(val, Tokenized):
+        if isinstance(val, CrossValidation):
+            val = val.estimate()
+        elif isinstance(val, Tokenized):
             val = Validation.of(
                 self._trainer.outputs(val, progress.step), val.targets, self._options, self._selection.constraints
             )

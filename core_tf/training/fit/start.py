@@ -16,6 +16,7 @@ from tensorflow.python.framework import config
 from core_tf.compute.devices import Compute
 from core_tf.data.labels.targets import Targets, judged_weights
 from core_tf.data.labels.texts import describe
+from core_tf.data.markup import words_of
 from core_tf.encoders.loading import load_pretrained, load_saved_encoder
 from core_tf.encoders.word_level import new_word_encoder
 from core_tf.errors import UserError
@@ -66,7 +67,7 @@ def start_network(plan: Plan, holdout: Holdout, earlier: EarlierRun | None, comp
             elif earlier:
                 encoder = load_saved_encoder(earlier.run.path, earlier.run.manifest.encoder, options)
             else:
-                texts = [example.text for example in examples]
+                texts = [words_of(example.text) if options.html else example.text for example in examples]
                 encoder = new_word_encoder(texts, descriptions, options, kind.has_word_vectors)
     if encoder.hub_folder and (flags := _flags_beyond_hub_graph(plan.settings, compute)):
         raise UserError(

@@ -99,6 +99,16 @@ class Trainer:
             self.update.start_at(progress.step, progress.loss_scale)
             yield from self._steps_until_setback(train, schedule, progress, monitor)
 
+    @contextmanager
+    def on_trial(self) -> Iterator[None]:
+        """Undoes the steps that are taken in the block, which must be the first. A signal ends it between two."""
+        first = {name: weight.numpy() for name, weight in self.network.weights.items()}
+        with self.stop.deferring_signals():
+            yield
+        self.stop_if_asked()
+        for name, variable in self.state.items():
+            variable.assign(first[name] if name in first else np.zeros(variable.shape, np.float32))
+
     def outputs(self, rows: Tokenized, step: int) -> dict[str, np.ndarray]:
         """Scores rows as `NetworkScorer.label_outputs` does, with the weights that `step` steps have left."""
         outputs = self.scorer.label_outputs(rows.ids, between=self.stop_if_asked)
@@ -161,8 +171,9 @@ class Trainer:
         return feed(rows_of_steps(), network, self.options.batch_size, self.compute, shapes)
 
     def _step(self, number: int, schedule: Schedule) -> Step:
-        share = average_share(number + 1, schedule.validates_after(number + 1))
-        return Step(number, scheduled_rate(number, schedule.total_steps, self.options), share)
+        place, length = schedule.stage(number)
+        share = average_share(number + 1, place + 1 == length or schedule.validates_after(number + 1))
+        return Step(number, scheduled_rate(place, length, self.options), share)
 
     def _next_read(self, schedule: Schedule, step: int) -> int:
         periods = (
@@ -170,7 +181,8 @@ class Trainer:
             schedule.validation_steps,
             self.options.checkpoint_steps,
         )
-        return min(schedule.total_steps, *(step - step % period + period for period in periods if period))
+        place, length = schedule.stage(step)
+        return min(step - place + length, *(step - step % period + period for period in periods if period))
 
     def _count(
         self, latest: list[Figures], schedule: Schedule, progress: Progress, monitor: Monitor, started: float

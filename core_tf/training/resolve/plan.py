@@ -5,24 +5,25 @@ from __future__ import annotations
 import dataclasses
 import logging
 import os
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from core_tf import limits
+from core_tf.data.examples import count_unjudged
 from core_tf.data.labels.inheritance import with_absent_unjudged
 from core_tf.data.labels.label_set import LabelSet, listed
 from core_tf.data.labels.texts import LabelText
 from core_tf.data.splitting.options import PrepareOptions
 from core_tf.data.splitting.prepare import Dataset
 from core_tf.errors import UserError
-from core_tf.flags import FEW_ROWS, MANY_LABELS, REPLACES, USER, Flags, Layer, layers_of
+from core_tf.flags import FEW_ROWS, MANY_LABELS, REPLACES, RESUMED, USER, Flags, Layer, layers_of
 from core_tf.models import MODELS, SHORTLIST_MODEL, Kind, families
 from core_tf.models.options import ModelOptions
 from core_tf.options import spelled
 from core_tf.runs.folder import RunFolder
-from core_tf.runs.migrate import RESUMED
 from core_tf.runs.settings import CaseOptions, Settings, TrainingOptions
 from core_tf.runs.trained_rows import TrainedRows
 from core_tf.training.resolve.default_recipe import with_default_recipe
@@ -33,8 +34,8 @@ _CASE_DEFAULTS = (
     Layer("default", {"max_epochs": 16, "batch_size": 16, "freeze_word_table": True, "label_words": True}, FEW_ROWS),
 )
 _STARTED_FROM_WORDS = ("bert_peak", "core_peak", SHORTLIST_MODEL)
-_CHOOSE_HELD_OUT = ("val_share", "test_share", "date_column", "date_format", "group_column")
-_READ_THE_UNKNOWN = ("untagged", "unjudged")
+_CHOOSE_HELD_OUT = ("val_share", "test_share", "group_column")
+_READ_THE_UNKNOWN = ("untagged", "unjudged", "as_written")
 _STUDENT_MODELS = ("bert_peak", "bert_mean", SHORTLIST_MODEL)
 _MOST_HELD_OUT_FOR_A_SHORTLIST = 3000  # Most of its labels have few rows, so they miss each one that is held out.
 
@@ -50,10 +51,12 @@ class Plan:
     splitting: PrepareOptions
     resumes: bool  # The folder held progress when the plan was made.
     is_few: bool
-    must_hold_out: bool  # Even if the rows are few.
+    is_dated: bool  # The latest rows grade.
+    must_hold_out: bool  # Even if the rows are few or dated.
     start_from: Path | None  # The run whose weights training starts from.
     seen: TrainedRows | None  # What the weights of `--init_from` or `--teacher` were trained on.
     teacher: RunFolder | None = None
+    started: float = dataclasses.field(default_factory=time.monotonic)
 
     @property
     def kind(self) -> Kind:
@@ -100,6 +103,8 @@ def earlier_labels(flags: Mapping[str, Any], run: RunFolder) -> LabelSet:
 def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
     """Gives each setting its value and its source. `flags` are those that were given, as `flags.parse` has them."""
     run.check_is_ours()
+    if flags.get("group_column") and flags.get("date_column", "none") != "none":
+        raise UserError("--date_column and --group_column both decide what is held out. Give one.")
     flags = with_default_recipe(flags, data, run)
     resumes, init_from, given = run.has_progress, flags.get("init_from"), Flags(layers_of(flags))
     teacher = RunFolder.trained(flags["teacher"]) if flags.get("teacher") else None
@@ -128,9 +133,12 @@ def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
         if data.rows and (own := {name: value for name, value in chosen.items() if case in stacked.sources[name]}):
             log.info("%s, so training has %s.", reason, spelled(own))
 
-    rows = with_absent_unjudged(data.rows, data.labels.absent, may_mask=not kind.learns_label_sets)
+    rows = with_absent_unjudged(data.rows, data.labels.absent)
     seen = earlier.trained_rows() if earlier else None
-    cannot_cross_validate = kind.shortlists or bool(os.getenv("TF_CONFIG"))  # The latter means several machines.
+    # The last of these means several machines.
+    cannot_cross_validate = kind.shortlists or kind.decodes or not kind.is_pretrained or bool(os.getenv("TF_CONFIG"))
+    has_dates = 2 * sum(bool(row.date) for row in rows) > len(rows) and not (flags.get("group_column") or data.val)
+    held_out_before = resumes and has_dates and "val" in run.manifest.data
     plan = Plan(
         run=run,
         data=dataclasses.replace(data, rows=rows),
@@ -139,7 +147,8 @@ def resolve(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> Plan:
         splitting=_splitting(flags, len(data.rows), kind),
         resumes=resumes,
         is_few=is_few,
-        must_hold_out=cannot_cross_validate or any(map(flags.get, ("val_share", "test_share", "date_column"))),
+        is_dated=has_dates,
+        must_hold_out=cannot_cross_validate or held_out_before or any(map(flags.get, ("val_share", "test_share"))),
         start_from=init_from,
         seen=seen and (seen.behind() if earlier is run else TrainedRows.of([], seen)),
         teacher=teacher,
@@ -238,10 +247,9 @@ def _check_is_trainable(plan: Plan, label_count: int) -> None:
         )
     if not data.rows and plan.start_from:
         raise UserError("--init_from needs rows to train on. Give --train too, or leave it out.")
-    if plan.kind.learns_label_sets:
-        unjudged = {label for row in (*data.rows, *data.val) for label in row.unjudged}
-        if unjudged := unjudged & data.labels.counts.keys():
-            raise UserError(
-                f"--model={model.model} learns a row's labels together, so it cannot leave out those that are "
-                f"unjudged: {listed(unjudged)}. Give another model, such as bert_peak or br, or judge those rows."
-            )
+    unjudged = count_unjudged([*data.rows, *data.val]).keys() & data.labels.counts.keys()
+    if plan.kind.learns_label_sets and unjudged:
+        raise UserError(
+            f"--model={model.model} learns a row's labels together, so it cannot leave out those that are "
+            f"unjudged: {listed(unjudged)}. Give another model, such as bert_peak or br, or rows that judge them."
+        )

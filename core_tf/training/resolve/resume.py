@@ -16,9 +16,9 @@ from core_tf.training.resolve.schedule import Schedule
 
 log = logging.getLogger(__name__)
 _LENGTH = {"epochs", "min_steps", "max_epochs", "max_steps", "policy_epochs"}
-_MAY_CHANGE = _LENGTH | {"patience", "checkpoint_steps", "keep_checkpoint", "deterministic"}
+_MAY_CHANGE = _LENGTH | {"minutes", "patience", "checkpoint_steps", "keep_checkpoint", "deterministic"}
 _MAY_CHANGE |= {"precision", "xla", "micro_batch_tokens", "independent_dropout", "teacher"}  # Its folder may move.
-_MAY_CHANGE |= {"untagged", "unjudged"}  # The rows' hashes tell whether that made a difference.
+_MAY_CHANGE |= {"untagged", "unjudged", "as_written"}  # The rows' hashes tell whether that made a difference.
 _MAY_BE_ADDED = {"blend_words", "calibrate"}
 _SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test", "untagged": "untagged"}
 

@@ -14,35 +14,34 @@ from core_tf.inference.scorer import NetworkScorer
 from core_tf.models.network import Network, build_network
 from core_tf.runs.loading import load_network
 from core_tf.runs.validation import Validation
-from core_tf.training.fit.cross_validation import schedule_without_validation
+from core_tf.training.fit.budget import planned
 from core_tf.training.fit.feed import Tokenized, tokenize
 from core_tf.training.fit.loop import Loop
-from core_tf.training.fit.trainer import Trainer
+from core_tf.training.fit.monitor import Monitor
 from core_tf.training.holdout import HeldOut, Holdout
 from core_tf.training.publish import Selection, record_start
 from core_tf.training.resolve.plan import Plan
-from core_tf.training.resolve.schedule import Schedule
 from core_tf.training.students.encoder import student_encoder
 from core_tf.training.students.transfer_set import transfer_set
 
 
-def distil(plan: Plan, holdout: Holdout, compute: Compute) -> float:
+def distil(plan: Plan, holdout: Holdout, compute: Compute, monitor: Monitor) -> float:
     """Does for a student what `fit` does. A resumed run has the teacher score the same texts again."""
     assert plan.teacher
-    options, taught = plan.options, plan.teacher.open_model().model
+    taught = plan.teacher.open_model().model
     network, train = _start(plan, holdout, compute)
     gc.collect()  # The teacher's network hangs in cycles.
     if compute.is_chief:
         record_start(plan, holdout, network.encoder, taught.objective)
     val: Tokenized | Validation
     if isinstance(holdout, HeldOut):
-        val, schedule = tokenize(holdout.val, network, "validation"), Schedule(list(map(len, train.ids)), options)
+        val = tokenize(holdout.val, network, "validation")
     else:  # The student learns the teacher's scores from before their calibration, which moved the threshold.
         threshold = (taught.calibration or Calibration()).undone(taught.validation.threshold)
         val = Validation(threshold=threshold, min_labels=taught.validation.min_labels)
-        schedule = schedule_without_validation(train, options)
     selection = Selection(plan.run, holdout.labels, plan.data.reading)
-    return Loop(Trainer(network, options, compute, schedule), train, schedule, val, selection).run()
+    trainer, schedule = planned(plan, holdout, network, train, compute)
+    return Loop(trainer, train, schedule, val, selection, monitor).run()
 
 
 def _start(plan: Plan, holdout: Holdout, compute: Compute) -> tuple[Network, Tokenized]:

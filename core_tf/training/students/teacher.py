@@ -27,7 +27,7 @@ from core_tf.runs.folder import RunFolder
 log = logging.getLogger(__name__)
 _DECIDED_BY_THE_TEACHER = (
     *("init_from", "labels", "label_map", "min_label_count"),
-    *("val_share", "test_share", "date_column", "group_column"),
+    *("val_share", "test_share", "group_column"),
 )
 
 
@@ -64,7 +64,7 @@ class Teacher:
             label_map=labels.label_map,
             remembered=remembered,
         )
-        return self.prepare(rows, read_examples(val, reading, None, schema, untagged) if val else None, schema, reading)
+        return self.prepare(rows, read_examples(val, reading, schema, untagged) if val else None, schema, reading)
 
     def prepare(
         self, train: Sequence[Example], val: Sequence[Example] | None, schema: Schema, reading: ReadOptions

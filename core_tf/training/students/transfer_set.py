@@ -40,7 +40,9 @@ def transfer_set(
             rows, places = np.nonzero(scores >= _LEAST_PROBABILITY)
             labels = columns[places if shortlist is None else shortlist[rows, places]]
             parts.append(
-                Targets(sparse.csr_matrix((scores[rows, places], (rows, labels)), (len(scores), len(columns))))
+                Targets.all_judged(
+                    sparse.csr_matrix((scores[rows, places], (rows, labels)), (len(scores), len(columns)))
+                )
             )
             progress.update(len(scores))
     return Tokenized(ids, Targets.stack(parts))

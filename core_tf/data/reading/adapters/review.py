@@ -16,7 +16,8 @@ from core_tf.data.reading.table import ErrorValue, Record, Table, as_text
 from core_tf.terminal import printable
 
 SUGGESTED, ACCEPT, BEFORE, UNJUDGED = "suggested", "accept (y/n)", "labels before", "not yet judged"
-COLUMNS = ("id", "text", "labels", SUGGESTED, ACCEPT, BEFORE, UNJUDGED)
+DATE, APPLIED = "date", "applied by the model"
+COLUMNS = ("id", "text", "labels", SUGGESTED, ACCEPT, BEFORE, UNJUDGED, DATE, APPLIED)
 HELP_SHEET, LABEL_LIST = "Help", "The model's labels:"  # A CSV file has the list in the last cell of its header.
 NO_LABEL = "-"
 SEPARATORS = re.compile("[|;,\n、，；｜،؛]")
@@ -54,7 +55,7 @@ def recognise(table: Table) -> bool:
     spellings = {plain(name): name for name in COLUMNS}
     header = [name if name[-1:].isdigit() else spellings.get(plain(name), name) for name in table.header]
     own = {SUGGESTED, ACCEPT, BEFORE, UNJUDGED} & set(header)
-    has_no_other = set(header) - own - {"unjudged"} == set(COLUMNS[:3])  # As its JSON Lines.
+    has_no_other = set(header) - own - {"unjudged", DATE, APPLIED} == set(COLUMNS[:3])  # As its JSON Lines.
     if not (len(own) > 1 or ACCEPT in own or (own and has_no_other) or _listed_labels(table)):
         return False
     for name in ("text", "labels"):
@@ -73,7 +74,7 @@ def read_answers(table: Table, known: Collection[str] = ()) -> Answers:
     # If any name holds a separator, the writer makes lists of all cells.
     has_lists = any(label_cells.is_list(record.get(SUGGESTED)) for _, record in records)
     offered = set(_listed_labels(table))
-    trusted = (BEFORE, UNJUDGED) if offered else (BEFORE, UNJUDGED, SUGGESTED)
+    trusted = (BEFORE, UNJUDGED, APPLIED, *[SUGGESTED] * (not offered))
     for number, record in records:
         with _naming_the_row(table, number):
             listed = [column for column in ("labels", SUGGESTED) if label_cells.is_list(record.get(column))]
@@ -138,7 +139,9 @@ def _naming_the_row(table: Table, number: int) -> Iterator[None]:
 
 def _answer(record: Record, has_lists: bool, table: Table) -> list[str] | str:
     """Gives the labels that the person chose, or the reason to leave the row out."""
-    labels, suggested, before = (_names(record.get(name), has_lists) for name in ("labels", SUGGESTED, BEFORE))
+    cells = (_names(record.get(name), has_lists) for name in ("labels", SUGGESTED, BEFORE, APPLIED))
+    labels, suggested, before, applied = cells
+    suggested, before = applied + suggested, applied + before  # What the model applied is no answer of a person's.
     mark = _text(record, ACCEPT)
     if (accepted := as_indicator(mark)) is None:
         raise UnclearCell(f"{mark[:40]!r} under {ACCEPT!r} is not y or n. Names of labels go under 'labels'.")

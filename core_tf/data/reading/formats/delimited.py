@@ -19,6 +19,12 @@ _HEAD_LINES = 200
 
 
 def read(source: Source, options: ReadOptions) -> Table:
+    delimiter, grid = read_grid(source, options)
+    return grid_table(source, f"CSV with {_DELIMITERS.get(delimiter, repr(delimiter))}", grid, options, "line")
+
+
+def read_grid(source: Source, options: ReadOptions) -> tuple[str, Iterator[Row]]:
+    """Gives the delimiter, and the cells of every row."""
     csv.field_size_limit(limits.TEXT_CHARACTERS + 1)
     head, lines = source.head(_HEAD_LINES), source.lines()
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', head[0], re.IGNORECASE) if head else None
@@ -26,10 +32,8 @@ def read(source: Source, options: ReadOptions) -> Table:
         lines = itertools.chain(["\n"], itertools.islice(lines, 1, None))
     delimiter = _given(options) or (declared[1] if declared else max(_DELIMITERS, key=lambda d: fit(head, d, options)))
     if delimiter == "\t" and not source.is_pipe and _has_one_row_a_line(source):
-        grid: Iterator[Row] = ((number, _split_tabs(line)) for number, line in enumerate(lines, 1))
-    else:
-        grid = _records(source, lines, delimiter)
-    return grid_table(source, f"CSV with {_DELIMITERS.get(delimiter, repr(delimiter))}", grid, options, "line")
+        return delimiter, ((number, _split_tabs(line)) for number, line in enumerate(lines, 1))
+    return delimiter, _records(source, lines, delimiter)
 
 
 def known_header_names(head: list[str], options: ReadOptions) -> int:

@@ -21,8 +21,8 @@ Records = Iterator[tuple[int, Any]]
 
 def read(source: Source, options: ReadOptions, labelled: bool, every_key: bool) -> Table:
     """The columns are the keys of all records; of a file that is only streamed, those of its first records."""
-    kind, unit, records = _records(source, options)
-    head = list(itertools.islice(records, None if labelled else 1 if source.is_pipe else _RECORDS_FOR_HEADER))
+    (kind, unit, records), is_whole = _records(source, options), labelled and not every_key
+    head = list(itertools.islice(records, None if is_whole else 1 if source.is_pipe else _RECORDS_FOR_HEADER))
     own: dict[str, None] = {}
     for _, record in _records(source, options)[2] if every_key and not source.is_pipe else head:
         own.update(dict.fromkeys(record))

@@ -6,15 +6,12 @@ import http.client
 import logging
 import socket
 import ssl
-import sys
 import time
 import urllib.error
 import urllib.request
 from typing import BinaryIO
 
-from tqdm import tqdm
-
-from core_tf.terminal import describe_duration
+from core_tf.terminal import describe_duration, progress_bar
 
 log = logging.getLogger(__name__)
 
@@ -50,20 +47,6 @@ def fetch(url: str, file: BinaryIO, title: str) -> None:
             raise FetchError(str(error)) from error
 
 
-def progress_bar(title: str, total: int | None = None, delay: float = 0) -> tqdm:
-    """A bar that counts bytes."""
-    return tqdm(
-        desc=title,
-        total=total,
-        unit="B",
-        unit_scale=True,
-        delay=delay,
-        mininterval=0.5 if sys.stderr.isatty() else 10,  # A log file needs few updates.
-        dynamic_ncols=True,
-        disable=not log.isEnabledFor(logging.INFO),
-    )
-
-
 def _wait_as_asked(refusal: urllib.error.HTTPError) -> None:
     from urllib3 import Retry, exceptions
 
@@ -81,7 +64,7 @@ def _fetch_once(url: str, file: BinaryIO, title: str) -> None:
     file.seek(0)
     file.truncate()
     with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
-        with progress_bar(title, response.length) as bar:
+        with progress_bar(desc=title, total=response.length, unit="B", unit_scale=True) as bar:
             while chunk := response.read(_CHUNK_BYTES):
                 bar.update(file.write(chunk))
         if response.length:  # What the server promised and did not send. A read in pieces does not raise for it.
