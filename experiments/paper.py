@@ -14,7 +14,7 @@ from core_tf.runs.settings import CaseOptions, Settings
 HUB_BERT_BASE = "https://tfhub.dev/tensorflow/bert_en_uncased_L-12_H-768_A-12/4"
 HUGGING_FACE_BERT_BASE = "google-bert/bert-base-uncased"
 SAME_WEIGHTS = {HUGGING_FACE_BERT_BASE, "bert-base-uncased"}
-_EVERY_RUN = {"encoder": HUB_BERT_BASE, "length_buckets": False}
+_EVERY_RUN = {"encoder": HUB_BERT_BASE, "length_buckets": False, "as_written": True}
 _NO_CHANGE_OF_METHOD = {"seed", "micro_batch_tokens", "checkpoint_steps", "deterministic", "xla", "tuned_encoder"}
 _NO_CHANGE_OF_METHOD |= {"keep_checkpoint", "independent_dropout"}
 

@@ -80,8 +80,12 @@ class Scored:
             "precision_interval": list(self.precision_and_recall_intervals()[0]),
             "true_labels_applied": metrics["micro_recall"],
             "rows_without_a_person": float((answers.predicted.any(axis=1) & ~answers.suggested.any(axis=1)).mean()),
-            "micro_f1_with_suggested": self.answered(**answers.likely()._asdict()).metrics()["micro_f1"],
+            "micro_f1_with_suggested": self.likely().metrics()["micro_f1"],
         }
+
+    def likely(self) -> Scored:
+        """Counts the suggested labels as given."""
+        return dataclasses.replace(self, prediction=self.prediction.likely())
 
     def decided_by(self, rule: Decision) -> Scored:
         """Gives the same scores the answers of another rule."""

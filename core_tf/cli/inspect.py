@@ -8,14 +8,12 @@ from typing import Any
 
 from core_tf.cli.common import Values
 from core_tf.cli.console import print_json
-from core_tf.data.markup import words_of
 from core_tf.data.reading.options import ReadOptions
 from core_tf.flags import Flags, chooses_model, layers_of, recipe_layers
 from core_tf.models import MODELS
 from core_tf.models.options import ModelOptions
 from core_tf.options import REQUIRED, Options, option
-from core_tf.recipes import RecipeOptions
-from core_tf.recipes.language import recipe_for
+from core_tf.recipes import RecipeOptions, recipe_for
 from core_tf.terminal import one_line
 
 _LABELS_SHOWN = 60
@@ -41,7 +39,7 @@ def run(values: Values) -> None:
 
     reading = read_file(values["data"], ReadOptions.from_values(values))
     if not chooses_model(values):  # As `train` would.
-        recipe = recipe_for([words_of(row.text) for row in reading.examples[:: len(reading.examples) // 1000 + 1]])
+        recipe = recipe_for([row.text for row in reading.examples])
         values = Flags([*recipe_layers(recipe, OPTIONS), *layers_of(values)])
     flags = InspectFlags.from_values(values)
     facts = inspect(reading, flags.max_length, MODELS[flags.model].label_tokens)

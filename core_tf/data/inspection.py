@@ -11,9 +11,9 @@ from core_tf.data.examples import Example, count_unjudged
 from core_tf.data.labels.evident import evident_structure, with_evident
 from core_tf.data.labels.label_set import count_labels, relabel, similar_names, usual_spellings
 from core_tf.data.labels.structure import Structure
-from core_tf.data.markup import IS_HTML, words_of
 from core_tf.data.reading.reader import Reading
 from core_tf.data.splitting.splits import text_key
+from core_tf.markup import IS_HTML, words_of
 
 RARE = 10
 _SAMPLE = 1000

@@ -1,4 +1,4 @@
-"""What `data.markup.words_of` does, in TensorFlow's string ops."""
+"""What `markup.words_of` does, in TensorFlow's string ops."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import html.entities
 
 import tensorflow as tf
 
-from core_tf.data import markup
+from core_tf import markup
 
 _TAG_END = r"""(?:[^>=]|=\s*"[^"]*"|=\s*'[^']*'|=)*(?:>|$)"""
 _REMOVALS = {

@@ -15,11 +15,11 @@ from tensorflow.python.eager import context
 from tensorflow_text.python.ops.sentencepiece_tokenizer import gen_sentencepiece_tokenizer as kernels
 
 from core_tf import limits
-from core_tf.data.markup import MOST_CHARACTERS
 from core_tf.encoders.tokenizers.kinds import LONGEST_WORD, WordRules
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
 from core_tf.encoders.tokenizers.vocabulary import Vocabulary
 from core_tf.export.graph_markup import words_in_graph
+from core_tf.markup import MOST_CHARACTERS
 
 _CHINESE = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002a6df\U0002a700-\U0002ceaf\U0002f800-\U0002fa1f"
 _SPACES = "\t\n\r \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"

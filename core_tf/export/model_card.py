@@ -59,6 +59,8 @@ def write_model_card(run: RunPredictor, export: Predictor[Any, Any], folder: Pat
 
 
 def _scores(scored: Scored) -> dict[str, Any]:
+    automation = None if scored.prediction.suggested is None else scored.automation()
+    whole, scored = scored.whole_rows(), scored.likely()
     pairs, metrics = scored.pairs, scored.metrics()
     precision, recall = scored.precision_and_recall_intervals()
     hits, given, wanted = label_counts(pairs, scored.given)
@@ -75,7 +77,8 @@ def _scores(scored: Scored) -> dict[str, Any]:
             ("Recall", metrics["micro_recall"], recall),
         ],
         "calibration_error": calibration_error(pairs),
-        "sure": None if scored.prediction.sure is None else scored.whole_rows().figures(),
+        "sure": None if scored.prediction.sure is None else whole.figures(),
+        "automation": automation,
         "weak": [(scored.model.labels[label], f1[label], wanted[label]) for label in weak[:_WEAK_LISTED]],
         "weak_count": len(weak),
         "unmeasured_count": int((~is_shown).sum()),

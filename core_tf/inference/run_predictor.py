@@ -80,7 +80,7 @@ class RunPredictor(Predictor[PublishedModel, "NetworkScorer"]):
 
     def explain(self, text: str, allowed: np.ndarray | None = None) -> tuple[Explanation, bool]:
         """Explains the text's labels, best first, and says whether it has any. If not, its best label stands in."""
-        prediction = self.predict([text], allowed=allowed)
+        prediction = self.predict([text], allowed=allowed).likely()
         labels, chosen = prediction.labels[0], prediction.chosen(0)
         best = int(labels[(prediction.scores[0] + (0 if allowed is None else allowed[labels])).argmax()])
         explanation = explain(self.scorer, text, chosen or [best], self.windows)

@@ -115,7 +115,7 @@ def _automation(scored: Scored) -> dict[str, Any]:
 def _by_month(scored: Scored) -> list[dict[str, Any]]:
     """Scores the dated rows of each month. Suggested labels count as given."""
     months = np.array([(row.date or "")[:7] for row in scored.examples])
-    truth, given = scored.pairs.truth, scored.pairs.given(scored.prediction.likely().predicted)
+    truth, given = scored.pairs.truth, scored.likely().given
     by_row = np.stack([(truth & given).sum(axis=1), given.sum(axis=1), truth.sum(axis=1) + scored.lacking])
     return [
         {"month": month, "rows": int(own.sum()), "micro_f1": float(precision_recall_f1(*by_row[:, own].sum(axis=1))[2])}

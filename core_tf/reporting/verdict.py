@@ -24,7 +24,7 @@ _ENOUGH_TRAINING_ROWS, _ENOUGH_TRUE_ROWS = 40, 8  # With these, a label that the
 
 def verdict(scored: Scored, training_rows: Sequence[int]) -> dict[str, Any]:
     """Gives the names in each of `GROUPS`, and the `automation` of the run's rule, or of one for `TARGET`."""
-    automated = scored if scored.model.decision.suggests else _if_tuned(scored)
+    automated = _if_tuned(scored) if scored.prediction.suggested is None else scored
     applied = automated_labels(automated.model.decision, scored.model.constraints) if automated else np.zeros(0)
     true, judged = scored.targets.counts()
     share = true / np.maximum(judged, 1)

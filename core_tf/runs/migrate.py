@@ -14,7 +14,7 @@ FORMAT_VERSION = 4
 RULE_FILE = "thresholds.json"  # Version 1 kept its rule apart from its weights.
 # What recipes have come to set, or to let `--epochs` replace, since versions 1 and 2.
 _CHANGED_IN_RECIPES = ("cautious", "calibrate", "min_steps", "label_words", "freeze_word_table")
-_CHANGED_SINCE_VERSION_3 = ("html", "epochs", "min_steps", "learning_rate", "freeze_word_table")
+_CHANGED_SINCE_VERSION_3 = ("html", "epochs", "min_steps", "freeze_word_table")
 _BERTS_TOKENS = {"cls": "[CLS]", "sep": "[SEP]", "pad": "[PAD]", "unk": "[UNK]"}
 
 

@@ -144,8 +144,7 @@ def _report_expected_score(predictor: RunPredictor) -> None:
     if validation.micro_f1 is None:
         log.warning("No row has scored this model, so its quality is unknown. `core-tf evaluate --data` measures it.")
     elif validation.out_of_fold and predictor.windows == 1:
-        scored = score_out_of_fold(predictor)
-        scored = scored.answered(**scored.prediction.likely()._asdict())
+        scored = score_out_of_fold(predictor).likely()
         log.info(
             "Expect a micro-F1 of about %.3f (95%% interval %.3f to %.3f), from %s (%d).",
             *(scored.metrics()["micro_f1"], *scored.micro_f1_interval(), scored.source, len(scored.examples)),

@@ -9,12 +9,12 @@ import tensorflow as tf
 from core_tf.data.examples import Example, with_names
 from core_tf.data.labels.label_set import relabel
 from core_tf.data.labels.targets import Targets
-from core_tf.data.markup import words_of
 from core_tf.data.reading.options import ReadOptions
 from core_tf.data.splitting.options import PrepareOptions
 from core_tf.data.splitting.prepare import prepare, prepare_files
 from core_tf.errors import UserError
 from core_tf.export.graph_markup import words_in_graph
+from core_tf.markup import words_of
 from tests.support import cli
 
 FILES = Path(__file__).with_name("files")

@@ -59,7 +59,7 @@ def start_python(code, **variables):
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     """Like tfhub.dev, it redirects to an archive only when asked for one. `faults` spoil the next downloads."""
-    monkeypatch.setattr(os, "environ", {name: value for name, value in os.environ.items() if "TFHUB" not in name})
+    monkeypatch.delenv("TFHUB_CACHE_DIR", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
     class Hub(QuietFiles):

@@ -52,7 +52,7 @@ def test_inherited_settings_do_not_count_as_the_users():
     settings = plan("--init_from=few", "--labels=labels.json").json["settings"]
     assert settings["label_words"] == {"value": True, "source": "--labels"}
     assert settings["max_length"] == {"value": 256, "source": "--init_from"}
-    assert not settings["freeze_word_table"]["value"]
+    assert settings["batch_size"]["value"] == 32  # The 16 for few rows is not handed on.
 
 
 def test_a_flag_that_says_what_to_hold_out_is_obeyed_for_few_rows():
@@ -68,9 +68,11 @@ def test_a_released_run_keeps_its_holdout_though_its_rows_would_now_be_few(monke
     assert (shown["holdout"], shown["resumes"], shown["steps"]) == ("held out", True, 120)
 
 
-def test_validation_texts_that_also_train_draw_a_warning():
+def test_validation_texts_that_train_as_written_draw_a_warning():
     val = write_rows(Path("val.jsonl"), range(95, 115))
-    assert "5 of 20 validation texts are also in the training file" in plan(f"--val={val}", rows=100).err
+    assert (
+        "5 of 20 validation texts are also in the training file" in plan(f"--val={val}", "--as_written", rows=100).err
+    )
 
 
 def many(*flags, labels=300, rows=2500):

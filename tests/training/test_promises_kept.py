@@ -166,7 +166,7 @@ def test_drift_names_the_label_that_moved_and_is_quiet_otherwise():
 def test_evaluate_and_tune_take_the_scores_that_training_stored(monkeypatch):
     assert cli("train", "--train=test.jsonl", "--epochs=3", "--calibrate", "--run_dir=run").code == 0
     computed = cli("evaluate", "--run_dir=run", "--data=run/held_out/test.jsonl").json["micro_f1"]
-    monkeypatch.setattr("core_tf.inference.run_predictor.load_scorer", None)
+    monkeypatch.setattr("core_tf.inference.run_predictor.load_scorer", lambda *_: pytest.fail("It was loaded."))
     assert cli("evaluate", "--run_dir=run").json["micro_f1"] == computed
     tuned = cli("tune", "--run_dir=run", "--target_precision=0.9").json
     assert cli("evaluate", "--run_dir=run").json["automation"] == tuned["automation"]

@@ -36,14 +36,19 @@ def fitted(monkeypatch):
 
     def noting_rows(self, texts):
         prediction = predict(self, texts)
-        by_scores[prediction.scores.tobytes()] = {int(text.split()[1]) for text in texts}
+        by_scores.update({row.tobytes(): int(text.split()[1]) for row, text in zip(prediction.scores, texts)})
         return prediction
 
     def noting_fit(pairs, options):
-        if pairs.scores.tobytes() in by_scores:
-            calls.append(by_scores[pairs.scores.tobytes()])
+        if all(row.tobytes() in by_scores for row in pairs.scores):
+            calls.append({by_scores[row.tobytes()] for row in pairs.scores})
         return fit_rule(pairs, options)
 
+    def noting_command(*command, run=cli):
+        by_scores.clear()  # Out-of-fold scores here equal those that an earlier command predicted.
+        return run(*command)
+
+    monkeypatch.setitem(globals(), "cli", noting_command)
     monkeypatch.setattr(tuning.Predictor, "predict", noting_rows)
     monkeypatch.setattr(tuning, "fit_rule", noting_fit)
     return calls

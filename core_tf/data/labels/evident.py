@@ -25,7 +25,9 @@ _LEVEL_NAME = re.compile(r"(?i)sub(?!ject)|level|tier|^l\d|child")
 _ROWS_FOR_ONE_CHOICE = 20
 
 
-def with_evident(structure: Structure, examples: Sequence[Example], names: Collection[str]) -> Structure:
+def with_evident(
+    structure: Structure, examples: Sequence[Example], names: Collection[str], may_group: bool = True
+) -> Structure:
     """Adds the parents that names such as `Billing > Refund` spell out, and a group for each level with one choice."""
     paths = {name: parent for name, parent in path_parents(examples, names).items() if name not in structure.parents}
     structure = dataclasses.replace(structure, parents={**structure.parents, **paths})
@@ -33,7 +35,7 @@ def with_evident(structure: Structure, examples: Sequence[Example], names: Colle
     rows = [[levels.get(name) for name in row.labels] for row in structure.completed(examples)]
     has_one_each = all(0 < len(own) == len(set(own)) for own in rows) and len(rows) >= _ROWS_FOR_ONE_CHOICE
     # Where rows leave labels unjudged, a second one may be among those.
-    if structure.groups or not has_one_each or len(levels) < 2 or all(row.unjudged for row in examples):
+    if structure.groups or not (may_group and has_one_each) or len(levels) < 2 or all(row.unjudged for row in examples):
         return structure
     return dataclasses.replace(structure, groups=levels, is_evident=True)
 

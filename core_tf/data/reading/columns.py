@@ -119,7 +119,9 @@ class Columns:
             return read_dates(self._table.header[index], self._samples[index], date_format, before.day_first)
         free = {self._table.header[i]: self._samples[i] for i in self._free() if i not in (*self.text, *self._not_text)}
         free = {name: free[name] for name in free.keys() & {before.date_column}} or free
-        return Dates() if "none" in (given, before.date_column) else find_dates(free, date_format, before.day_first)
+        return (
+            Dates("none") if "none" in (given, before.date_column) else find_dates(free, date_format, before.day_first)
+        )
 
     def doubt_about_text(self, labels: Sequence[int] = ()) -> plausibility.Doubt | None:
         """Checks a text column that was guessed, or recalled by its number alone."""

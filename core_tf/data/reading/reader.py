@@ -363,7 +363,7 @@ def _resolve(
         if path := table.paths.get(next(iter(used[f"{part}_columns"]), "")):
             used |= {f"{part}_columns": (), f"{part}_path": path}
     values = {**dataclasses.asdict(flags), **used, "header": False if table.is_numbered else None, "guessed": guessed}
-    values |= {"date_column": dates.column or flags.date_column, "day_first": dates.day_first}
+    values |= {"date_column": dates.column, "day_first": dates.day_first}
     return Schema.from_values({**values, "indicators": labels.are_indicators, "qualified": said.qualified})
 
 

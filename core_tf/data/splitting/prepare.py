@@ -114,7 +114,8 @@ def prepare(
     checked = handle_untagged(named.renamed(val or ()), options, "validation")
     structure = labels.structure
     if not options.as_written:
-        structure = with_evident(structure, [*train, *checked], named.names)
+        may_group = earlier.structure.is_evident or not earlier.counts  # Else the earlier run's rows had more.
+        structure = with_evident(structure, [*train, *checked], named.names, may_group)
         _report_evident(labels.structure, structure)
     train = structure.settled(train, "training")
     _warn_of_contradictions(train)

@@ -68,11 +68,15 @@ def hub_folder(handle: str, afresh: bool = False) -> Path:
 
     # The library's own cache is in the temporary folder, and its downloads wait for ever.
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-    cache = os.environ.setdefault("TFHUB_CACHE_DIR", str(user_cache / "core-tf" / "tfhub"))
-    copy, timeout = Path(cache, hashlib.sha1(handle.encode()).hexdigest()), socket.getdefaulttimeout()
+    cache = os.environ.get("TFHUB_CACHE_DIR") or str(user_cache / "core-tf" / "tfhub")
+    copy = Path(cache, hashlib.sha1(handle.encode()).hexdigest())
     try:
         with ExitStack() as held:
+            held.callback(socket.setdefaulttimeout, socket.getdefaulttimeout())
             socket.setdefaulttimeout(TIMEOUT_SECONDS)
+            if not os.environ.get("TFHUB_CACHE_DIR"):
+                held.callback(os.environ.pop, "TFHUB_CACHE_DIR")
+                os.environ["TFHUB_CACHE_DIR"] = cache
             if handle.startswith("http") and "://" not in cache and (afresh or not copy.exists()):
                 log.info("Downloading it to %s.", copy)
                 # Its lock outlives a killed process by ten minutes. Whoever holds ours knows that it is stale.
@@ -86,8 +90,6 @@ def hub_folder(handle: str, afresh: bool = False) -> Path:
             "For BERT-base uncased, --encoder=google-bert/bert-base-uncased (ENCODER= for make) holds the "
             "same weights."
         ) from error
-    finally:
-        socket.setdefaulttimeout(timeout)
 
 
 def _cache_refusal(error: Exception, cache: Path | str, variable: str) -> UserError | None:

@@ -16,9 +16,9 @@ import numpy as np
 import tokenizers
 
 from core_tf import limits
-from core_tf.data.markup import words_of
 from core_tf.encoders.tokenizers.vocabulary import SpecialTokens, Vocabulary
 from core_tf.files import written_whole
+from core_tf.markup import words_of
 
 _REMEMBERED_WORDS, _LONGEST_REMEMBERED = 200_000, 40  # Some 40 MB at most.
 _BEFORE_SPACES = re.compile(r"(?<=\S)(?= )")

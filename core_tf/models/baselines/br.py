@@ -10,15 +10,15 @@ import tensorflow as tf
 from scipy import sparse
 
 from core_tf.data.labels.targets import Targets
-from core_tf.models.baselines.solved_head import SolvedHead
-from core_tf.models.head import Encoded, Tensors
+from core_tf.models.head import Encoded, Head, Tensors
 from core_tf.models.words.blend import tf_idf
 
 
-class BinaryRelevance(SolvedHead):
+class BinaryRelevance(Head):
     """One linear SVM a label, on TF-IDF. scikit-learn fits the weights; the graph only applies them.
 
     A label is given where its margin is positive. Its score is a sigmoid of the margin, fitted on validation.
+    It is solved once for each value of `--svm_c`, and beside `logits` gives the `margins` that `calibrate` takes.
     """
 
     def build(self, input_shape: Any) -> None:
@@ -26,6 +26,13 @@ class BinaryRelevance(SolvedHead):
         self.kernel = self.fitted("kernel", rank=2)
         self.bias = self.fitted("bias", rank=1)
         self.slope, self.shift = self.fitted("slope", rank=0), self.fitted("shift", rank=0)
+
+    @property
+    def output_bias(self) -> tf.Tensor:
+        return tf.zeros([self.label_count])
+
+    def start_bias_at_log_odds(self, positives: np.ndarray, judged: np.ndarray) -> None:
+        """Does nothing: a solver needs no start."""
 
     def fitted(self, name: str, rank: int) -> tf.Variable:
         """Makes a weight whose size follows from the data."""

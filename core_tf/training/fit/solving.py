@@ -11,7 +11,7 @@ from core_tf.compute.devices import Compute
 from core_tf.evaluation.metrics import cross_entropies
 from core_tf.files import write_json
 from core_tf.inference.scorer import NetworkScorer
-from core_tf.models.baselines.solved_head import SolvedHead
+from core_tf.models.baselines.br import BinaryRelevance
 from core_tf.models.network import Network
 from core_tf.runs.settings import TrainingOptions
 from core_tf.runs.validation import Validation
@@ -27,7 +27,7 @@ def solve(
 ) -> None:
     """Tries each value of C as a step. Its result is saved at once, so a stopped run loses only the fit under way."""
     run, head, scorer = selection.run, network.head, NetworkScorer(network, compute)
-    assert isinstance(head, SolvedHead)
+    assert isinstance(head, BinaryRelevance)
     candidates = [float(c) for c in options.svm_c]
     history = run.read_history() if run.best_weights.exists() else []
     if len(history) == len(candidates):

@@ -16,10 +16,10 @@ from tensorflow.python.framework import config
 from core_tf.compute.devices import Compute
 from core_tf.data.labels.targets import Targets, judged_weights
 from core_tf.data.labels.texts import describe
-from core_tf.data.markup import words_of
 from core_tf.encoders.loading import load_pretrained, load_saved_encoder
 from core_tf.encoders.word_level import new_word_encoder
 from core_tf.errors import UserError
+from core_tf.markup import words_of
 from core_tf.models.network import Network, build_network
 from core_tf.nn.backend import keras
 from core_tf.runs.loading import load_encoder

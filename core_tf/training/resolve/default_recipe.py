@@ -7,12 +7,10 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from core_tf.data.markup import words_of
 from core_tf.data.splitting.prepare import Dataset
 from core_tf.flags import USER, Flags, Layer, chooses_model, layers_of, recipe_layers
 from core_tf.models.options import ModelOptions
-from core_tf.recipes import RECIPES
-from core_tf.recipes.language import recipe_for
+from core_tf.recipes import RECIPES, recipe_for
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.settings import SHARED_OPTIONS
 
@@ -40,7 +38,6 @@ def _recipe(flags: Mapping[str, Any], data: Dataset, run: RunFolder) -> str | No
     if earlier:
         had = (name for name in RECIPES if f"recipe {name}" in earlier.manifest.sources.values())
         return None if earlier.settings.training.teacher else next(had, None)
-    rows = data.rows or data.untagged
-    texts = [words_of(row.text) for row in rows[:: len(rows) // 1000 + 1]]
+    texts = [row.text for row in data.rows or data.untagged]
     words = [f"{label} {description}" for label, description in data.labels.descriptions.items()]
     return recipe_for(texts or words, are_prose=bool(texts))

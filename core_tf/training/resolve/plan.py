@@ -77,7 +77,8 @@ class Plan:
     def stored_settings(self) -> dict[str, Any]:
         """The settings, and the flags that chose the rows."""
         choices = {name: getattr(self.splitting, name) for name in (*_CHOOSE_HELD_OUT, *_READ_THE_UNKNOWN)}
-        return self.settings.values() | choices
+        column = self.data.reading.date_column
+        return self.settings.values() | choices | {"date_column": None if column == "none" else column}
 
     @property
     def added_texts(self) -> int:
@@ -214,6 +215,8 @@ def _inherited(earlier: RunFolder, flags: Mapping[str, Any]) -> dict[str, Any]:
                 f"{earlier.path} was trained on --{name}={values[name]}, and {flag} cannot change "
                 "the encoder. Leave out one of the two flags."
             )
+    if manifest.sources.get("html") == RESUMED and not flags.get("teacher"):  # Nobody chose that.
+        del values["html"]
     # A table that was frozen for few rows says nothing about these rows. `label_words` stays, as it shapes the head.
     if manifest.is_few and manifest.sources.get("freeze_word_table", RESUMED).endswith((FEW_ROWS, RESUMED)):
         del values["freeze_word_table"]
