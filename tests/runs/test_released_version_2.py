@@ -47,6 +47,7 @@ def test_the_pickled_estimator_gives_the_recorded_answers():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("run", "steps"), [("interrupted", 400), ("interrupted_few_rows", 110)])
+@pytest.mark.usefixtures("never_words_alone")
 def test_an_interrupted_run_resumes_on_its_own_plan(run, steps):
     """Its command gives `--epochs=1`, which that release let the recipe's `--min_steps` outweigh."""
     result = cli(*COMMANDS[run].split(), f"--run_dir={run}")

@@ -56,6 +56,7 @@ def test_a_pickle_gives_the_recorded_answers(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("run", ["interrupted", "interrupted_few_rows"])
+@pytest.mark.usefixtures("never_words_alone")
 def test_an_interrupted_run_resumes_to_the_recorded_end(run):
     result = cli(*COMMANDS[run].split(), f"--run_dir={run}")
     assert "Resuming from step 30 of" in result.err and result.code == 0, result.err

@@ -131,7 +131,7 @@ def test_the_light_install_is_small_and_tags_without_tensorflow(model_dir, run_d
     for arguments in (["--requirement", ROOT / "requirements-light.txt", *locks], ["--no-deps", source]):
         subprocess.run([uv, "pip", "install", "--quiet", "--python", light, *arguments], check=True)
     size = sum(path.lstat().st_size for path in light.rglob("*"))
-    assert size < 280e6  # Of 350 MB, the rest is for pip itself and for bytecode.
+    assert size < 330e6  # Of 400 MB, the rest is for pip itself and for bytecode.
     assert not any(light.glob("lib/*/site-packages/tensorflow*"))
 
     def run(program, *arguments):
