@@ -82,10 +82,10 @@ def test_a_reviewed_row_keeps_its_date_and_only_a_persons_answer_trains(page, tm
     pd.read_csv(JULY).drop(columns="tags").to_csv(tmp_path / "inbox.csv", index=False)
     assert not cli("review", f"--run_dir={run}", f"--data={tmp_path}/inbox.csv", "--rows=60", f"--output={sheet}").code
     rows = list(csv.DictReader(sheet.open(encoding="utf-8-sig")))
-    chosen = next(row for row in rows if row["labels"] and row["suggested"])
+    chosen = next(row for row in rows if row["suggested"])
     chosen["accept (y/n)"] = "y"
     pd.DataFrame(rows).to_csv(sheet, index=False)
     (row,) = prepare_files([sheet], None, ReadOptions(), PrepareOptions()).rows
     assert row.date.startswith("2026-07") and row.labels == tuple(
-        f"{chosen['labels']}|{chosen['suggested']}".split("|")
+        f"{chosen['labels']}|{chosen['suggested']}".strip("|").split("|")
     )

@@ -69,7 +69,7 @@ def _summary(facts: dict[str, Any], flags: InspectFlags) -> list[str]:
         f"Labels from  {listed(facts['label_columns'])}: {facts['label_form']}",
         f"Labels       {len(facts['label_counts']):,}, and {facts['labels_per_row']:.2f} on a row",
         f"Rare         {f'{listed(rare)}: under {RARE} rows (see --min_label_count)' if rare else 'none'}",
-        f"Nearly equal {f'{similar} (see --label_map)' if similar else 'none'}",
+        f"Nearly equal {f'{similar} (training joins mere spellings; see --label_map)' if similar else 'none'}",
         *_structure(facts["structure"]),
         *[f"Tree         {len(facts['parents']):,} labels have a parent"] * bool(facts["parents"]),
         *["One choice   every row has exactly one, and so will every answer"] * facts["has_one_choice"],

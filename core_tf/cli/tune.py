@@ -55,8 +55,8 @@ def _headlines(result: dict[str, Any], source: str, windows: int) -> list[str]:
     if automated := result.get("automated_labels"):
         saved = result["automation"]
         lines = [
-            f"The run now applies {len(automated):,} of its {len(result['thresholds']):,} labels, and suggests the "
-            f"others: {listed(automated, most=30)}. Export again to serve with that.",
+            f"The run now applies {len(automated):,} of its {len(result['thresholds']):,} labels: "
+            f"{listed(automated, most=30)}. Whatever else is likely, it suggests. Export again to serve with that.",
             f"That applies {saved['true_labels_applied']:.0%} of the true labels, and "
             f"{saved['rows_without_a_person']:.0%} of the rows need no person.",
         ]

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from typing import NamedTuple
 
 from core_tf.data.examples import Example
@@ -16,11 +16,14 @@ from core_tf.errors import UserError
 log = logging.getLogger(__name__)
 
 _UNIX_TIME = re.compile(r"(1\d{9})(\d{3})?(\.\d+)?")  # Seconds or milliseconds, from 2001 to 2033.
+_SPREADSHEET_DAY = re.compile(r"(3[7-9]|4\d)\d{3}(\.\d+)?")  # A date cell that lost its format, from 2001 to 2036.
 _DAY_AND_MONTH = re.compile(r"(\d\d?)[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d\d(\d\d)?\b")
 _CREATION = re.compile("(?i)creat|open|submit|receiv|request|post|report|publish|sent")
 _OTHER_EVENT = re.compile(
     "(?i)^_|updat|modif|edit|clos|solv|due|birth|last|merged|delet|export|respon|expir|end(ed)?(_|$)"
 )
+_NO_MOMENT = re.compile(r"(?i:[\W_](id|by|no|number|count|spent)$)|[a-z](Id|ID|By)$")  # As in `requester_id`.
+_YEARS = range(1800, 2100)  # Any four digits would else pass for a year.
 _LEAST_DAYS = 5  # Fewer are the days of exports, and not of rows.
 _FALSE_ALARMS = 0.05
 
@@ -35,7 +38,7 @@ class Dates(NamedTuple):
 
 def find_dates(columns: Mapping[str, Sequence[str]], date_format: str | None, day_first: bool | None) -> Dates:
     """Takes the column of dates that is named for creation, or else the first that is named for no other event."""
-    candidates = [name for name in columns if not _OTHER_EVENT.search(name)]
+    candidates = [name for name in columns if not (_OTHER_EVENT.search(name) or _NO_MOMENT.search(name))]
     for name in sorted(candidates, key=lambda name: (not _CREATION.search(name), name.count("."))):
         first = next(filter(None, columns[name]), "")
         may_be_number = _CREATION.search(name) or re.search("(?i)date|time", name)  # Elsewhere it is an id or a sum.
@@ -121,7 +124,7 @@ def parse_date(cell: str, date_format: str | None, day_first: bool | None = None
             date = _evident_date(cell, day_first)
     with suppress(OverflowError):
         date = date.astimezone(timezone.utc).replace(tzinfo=None) if date and date.tzinfo else date
-    return date.isoformat() if date else None
+    return date.isoformat() if date and date.year in _YEARS else None
 
 
 def _evident_date(cell: str, day_first: bool | None) -> datetime | None:
@@ -129,6 +132,8 @@ def _evident_date(cell: str, day_first: bool | None) -> datetime | None:
 
     if unix_time := _UNIX_TIME.fullmatch(cell):
         return datetime.fromtimestamp(float(f"{unix_time[1]}.{unix_time[2] or 0}"), timezone.utc)
+    if _SPREADSHEET_DAY.fullmatch(cell):
+        return datetime(1899, 12, 30) + timedelta(seconds=round(float(cell) * 86_400))
     with suppress(ValueError):
         return parser.isoparse(cell)
     if day_first is not None and _DAY_AND_MONTH.match(cell):

@@ -45,6 +45,13 @@ def test_the_date_of_creation_is_taken_and_no_other(save):
     assert not read_examples(save(table(date=days)), ReadOptions(date_column="none"))[0].date
 
 
+def test_a_spreadsheets_numbers_are_days_but_ids_are_not(read):
+    numbers = [45351 + day for day in DAYS]
+    assert [row.date[:10] for row in read(table(created=numbers))] == [f"2024-03-{day:02}" for day in DAYS]
+    unix = [1_700_000_000 + 90_000 * day for day in DAYS]
+    assert not any(row.date for row in read(table(requester_id=numbers, postId=unix, created_by=unix)))
+
+
 def test_day_and_month_are_never_guessed(read):
     content = table(day=[f"{n:02}/{11 - n:02}/2024" for n in range(1, 11)])
     assert not any(row.date for row in read(content))
@@ -53,7 +60,7 @@ def test_day_and_month_are_never_guessed(read):
     assert read(content, date_format="%d/%m/%Y")[0].date == "2024-10-01T00:00:00"
 
 
-@pytest.mark.parametrize("cell", ["3 Mar", "45354", "soon"])
+@pytest.mark.parametrize("cell", ["3 Mar", "5354", "soon"])
 def test_a_named_column_with_an_unclear_date_is_refused(read, cell):
     with pytest.raises(UserError, match="Row 2 .*--date_format"):
         read(table(day=["1709424000", cell]), date_column="day")

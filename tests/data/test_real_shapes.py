@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 from core_tf.data.examples import Example, with_names
+from core_tf.data.labels.declared import read_label_list
 from core_tf.data.labels.label_set import relabel
 from core_tf.data.labels.targets import Targets
 from core_tf.data.reading.options import ReadOptions
@@ -110,6 +111,22 @@ def test_published_vocabularies():
     assert len(thesaurus.names) == 6 and thesaurus.structure.parents == {"billing": "money", "refund": "money"}
     annif = prepared("corpus_annif.tsv", "vocabulary_annif.tsv").labels
     assert len(annif.names) == 5 and annif.descriptions["http://example.org/topics/t1"] == "billing"
+
+
+@pytest.mark.parametrize(("root", "money"), [("", "1.0"), ("0", "1"), ("NULL", "1"), ("77", "1")])
+def test_a_parents_id_never_becomes_a_label(save, caplog, root, money):
+    path = save(f"id,name,parent\n1,money,{root}\n2,refund,{money}\n3,bug,{root}\n")
+    assert read_label_list(path).declared().structure.parents == {"refund": "money"}
+    assert ("no row has the id" in caplog.text) == (root == "77")
+
+
+@pytest.mark.parametrize(
+    "line", ["<http://x.org/{0}>,{1}", "{1};<http://x.org/{0}>", "<http://x.org/{0}>\t{1}\tchecked"]
+)
+def test_a_vocabulary_without_a_header_gives_its_names(tmp_path, line):
+    names, path = ["billing", "refund", "bug", "login"], tmp_path / "topics.tsv"
+    path.write_text("\n".join(line.format(*row) for row in enumerate(names)))
+    assert read_label_list(path).declared().descriptions == dict.fromkeys(names, "")
 
 
 MARKUP = {

@@ -7,6 +7,7 @@ import logging
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,6 +39,7 @@ _CHILDREN = re.compile(r"children|narrower|sub\w+s")
 _SURE_HEADERS = {"label", "labels", "labelname", "tagname"}  # Any other such word may be a label itself.
 _LIKELY_LABELS = {"terms", "target", "targets"}
 _TITLE_ROWS = 3
+_NO_PARENT = (0, -1, "-", "NULL", "null", "NaN", "nan")
 _FORMS = 'a JSON object such as {"billing": "charges and refunds"}, or a table with the columns name and description'
 
 
@@ -69,16 +71,13 @@ class LabelList:
     def declared(self, used: Collection[str] = ()) -> Declared:
         """Names the labels as most of the `used` ones are. If that is by id, their names describe them."""
         by_id = sum((entry.id in used) - (entry.name in used) for entry in self.entries) > 0
-        labels = {
-            spelling: entry.id if by_id else entry.name for entry in self.entries for spelling in (entry.name, entry.id)
-        }
+        parents = self._parents(by_id)
         found: dict[str, Entry] = {}
         for entry in self.entries:
             if not (label := entry.id if by_id else entry.name):
                 raise UserError(f"{self.source}: the row with {max(entry, key=len)!r} has no name. Add it.")
             words = ": ".join(filter(None, [entry.name * by_id, entry.description]))
-            parent = labels.get(entry.parent, entry.parent) if entry.parent else ""
-            own = Entry(label, " ".join(words.split()), parent, entry.group)
+            own = Entry(label, " ".join(words.split()), parents[entry.parent], entry.group)
             for field, first, second in zip(Entry._fields, found.setdefault(label, own), own):
                 if first != second:
                     raise UserError(f"{self.source}: {label!r} is there twice, with different {field}s. Keep one.")
@@ -86,15 +85,35 @@ class LabelList:
         groups = {label: entry.group for label, entry in found.items() if entry.group}
         return Declared({label: entry.description for label, entry in found.items()}, Structure(parents, groups))
 
+    def _parents(self, by_id: bool) -> dict[str, str]:
+        """Gives the label for each cell of the parents' column. A name that no entry has is a label, an id is not."""
+        label_of = {entry: entry.id if by_id else entry.name for entry in self.entries if entry.name}
+        names, ids = (
+            {entry.name: own for entry, own in label_of.items()},
+            {_key(entry.id): own for entry, own in label_of.items()},
+        )
+        cells = {entry.parent: _key(entry.parent) for entry in self.entries if entry.parent}
+        are_ids = any(key in ids and cell not in names for cell, key in cells.items())
+        parents = {cell: ids.get(key) or names.get(cell) or cell * (not are_ids) for cell, key in cells.items()}
+        if unknown := [cell for cell, parent in parents.items() if not parent and cells[cell] not in _NO_PARENT]:
+            log.warning("%s: no row has the id %r, so its children have no parent.", self.source, unknown[0])
+        return {**parents, "": ""}
+
+
+def _key(spelling: str) -> str | Decimal:
+    """Makes numbers equal however they are written: a column with gaps is often saved as `1.0`, beside the id `1`."""
+    return Decimal(spelling) if re.fullmatch(r"-?\d+(\.0+|(\.\d+)?E\+\d\d)?", spelling) else spelling
+
 
 def read_label_list(path: Path, encoding: str = "utf-8") -> LabelList:
     source = Source(path, encoding)
     if source.suffix in (".json", ".yml", ".yaml"):
         entries = list(_nested(source, _document(source)))
     elif source.suffix in (".csv", ".tsv", ".txt", ""):
-        # Only a CSV file's commas part cells, and not even those where every line has a semicolon.
-        has_semicolons = all(";" in line for line in source.head(30) if line.strip())
-        delimiter = "tab" if source.suffix != ".csv" else ";" if has_semicolons else None
+        # Names may hold commas, so in a table the mark that every line has parts the cells, and in a list only a tab.
+        marks, lines = "\t;," * source.suffix.endswith("sv"), list(filter(str.strip, source.head(30)))
+        shared = next((mark for mark in marks if all(mark in line for line in lines)), None)
+        delimiter = shared or (None if source.suffix == ".csv" else "tab")
         entries = _from_grid(source, delimited.read_grid(source, ReadOptions(delimiter=delimiter))[1])
     elif source.suffix in (".xlsx", ".xlsm", ".jsonl", ".parquet"):
         table = open_table(source, ReadOptions(header=False), labelled=True)
@@ -167,7 +186,7 @@ def _record(name: str, said: Any) -> dict[str, Any]:
 
 def _from_grid(source: Source, grid: Iterable[Row]) -> list[Entry]:
     rows = [[as_text(cell).strip() for cell in cells] for _, cells in grid]
-    rows = [row for row in rows if any(row) and not re.match(r"#+(\s|$)|//", row[0])]
+    rows = [row for row in rows if any(row) and not re.match(r"#+(\s|$)|//|```", row[0])]
     width = max((place + 1 for row in rows for place, cell in enumerate(row) if cell), default=0)
     rows = [[*row, *[""] * width][:width] for row in rows]
     if rows and all(map(names.plain, rows[0])) and are_levels(rows[0], []):
@@ -176,11 +195,13 @@ def _from_grid(source: Source, grid: Iterable[Row]) -> list[Entry]:
     rows = [row for row in rows[rows.index(header) + 1 :] if row != header] if header else rows
     columns = [list(cells) for cells in zip(*rows)]
     roles: list[str | None] = [_role(name) for name in header] if header else [None] * width
-    others = [place for place, cells in enumerate(columns) if any(cells) and not roles[place]]
-    # Columns that no header explains hold, in this order: ids, if they look so; the names; and their descriptions.
+    # A column that is the same below its top, such as a status, tells nothing of a label.
+    varied = [any(cells) and (len(cells) < 4 or len(set(cells[1:])) > 1) for cells in columns]
+    others = [place for place, is_varied in enumerate(varied) if is_varied and not roles[place]]
+    # Columns that no header explains hold ids, if they look so; else the names, and then their descriptions.
     codes = [place for place in others if are_codes(columns[place])]
-    if len(others) > 1 and others[0] in codes and not header:
-        roles[others[0]] = "id"
+    if len(others) > 1 and codes and not header:
+        roles[codes[0]] = "id"
     wordy = [place for place in others if place not in codes] if "id" in roles or "name" in roles else others
     missing = [role for role in ("name", "description") if role not in roles]
     if len(wordy) > len(missing) and ("name" in missing or not all(header[place] for place in wordy)):
