@@ -26,6 +26,7 @@ _CUTS = np.arange(8, -0.05, -0.1)  # Log-odds of being right. No label is applie
 _OFFSET_PENALTY = 10.0  # The labels' offsets spread by about 0.3.
 _NEWTON_STEPS = 20
 _ERRORS_OF_ONE_LABEL = 2.0  # It may be wrong this many times as often as all together.
+_LEAST_RECALL = 0.05  # Of one label. Below that, applying it saves nobody any work.
 _PRIOR_ROWS = 3
 _ERRORS_TO_SHOW_CORRELATION = 5
 
@@ -50,6 +51,7 @@ class _Chances:
             chances = expit(inputs @ self._line + self._offsets[self._labels])
             slope = self._by_label(self._truth - chances) - _OFFSET_PENALTY * self._offsets
             self._offsets += (slope / (self._by_label(chances * (1 - chances)) + _OFFSET_PENALTY)).clip(-0.5, 0.5)
+        self._least_hits = _LEAST_RECALL * pairs.by_label(pairs.truth)
         self._log_odds = inputs @ self._line + self._offsets[self._labels]
         self._lowest = float(scores.min(initial=1))  # No pair vouches for a lower one.
 
@@ -58,7 +60,9 @@ class _Chances:
         applied = self._log_odds >= cut
         given, hits, expected = (self._by_label(applied * each) for each in (1, self._truth, expit(self._log_odds)))
         precision = (hits + _PRIOR_ROWS * expected / np.maximum(given, 1)) / (given + _PRIOR_ROWS)
-        is_good = (hits > 0) & (precision >= 1 - _ERRORS_OF_ONE_LABEL * (1 - target)) & (self._line[0] > 0)
+        is_good = (
+            (hits > self._least_hits) & (precision >= 1 - _ERRORS_OF_ONE_LABEL * (1 - target)) & (self._line[0] > 0)
+        )
         own = expit((cut - self._line[1] - self._offsets) / max(self._line[0], 1e-9)).clip(0.999 * self._lowest)
         thresholds = np.where(is_good, own, NEVER).astype(np.float32)
         return Decision(tuple(thresholds.tolist()), precision=target, suggests=suggests)

@@ -20,6 +20,7 @@ GROUPS = APPLY, SUGGEST, NEEDS_ROWS, NOT_TOLD = "apply", "suggest", "needs_rows"
 _LEAST_GAIN = 0.25  # The share of the way from a guess's average precision to a perfect one.
 _LEAST_TRUE_ROWS = 3
 _ENOUGH_TRAINING_ROWS, _ENOUGH_TRUE_ROWS = 40, 8  # With these, a label that the text told would show it.
+_TIMES_A_GUESS, _PLENTY_OF_ROWS = 10, 500  # The text tells of a rare label that is found so much better than by chance.
 
 
 def verdict(scored: Scored, training_rows: Sequence[int]) -> dict[str, Any]:
@@ -28,11 +29,13 @@ def verdict(scored: Scored, training_rows: Sequence[int]) -> dict[str, Any]:
     applied = automated_labels(automated.model.decision, scored.model.constraints) if automated else np.zeros(0)
     true, judged = scored.targets.counts()
     share = true / np.maximum(judged, 1)
-    gain = (average_precisions(scored.pairs) - share) / np.maximum(1 - share, 1e-9)
+    precision, trained = average_precisions(scored.pairs), np.array(training_rows)
+    gain = (precision - share) / np.maximum(1 - share, 1e-9)
+    shows_promise = (precision >= _TIMES_A_GUESS * share) & (trained < _PLENTY_OF_ROWS)
     conditions = [
         np.isin(np.arange(len(true)), applied),
         (gain >= _LEAST_GAIN) & (true >= _LEAST_TRUE_ROWS),
-        (np.array(training_rows) < _ENOUGH_TRAINING_ROWS) | (true < _ENOUGH_TRUE_ROWS),
+        (trained < _ENOUGH_TRAINING_ROWS) | (true < _ENOUGH_TRUE_ROWS) | shows_promise,
     ]
     groups = np.select(conditions, GROUPS[:-1], NOT_TOLD)
     return {
