@@ -40,7 +40,7 @@ class BenchFlags(Options):
     )
     parts: tuple[str, ...] = option(PARTS, "Which comparisons to make.")
     cases: tuple[str, ...] = option(
-        ("short-200-50", "long-200-5000", "short-50000-5000", "long-50000-50"), "For the verbs: texts, rows and labels."
+        ("short-200-50", "long-200-50", "short-50000-5000", "long-50000-50"), "For the verbs: texts, rows and labels."
     )
     train_flags: tuple[str, ...] = option(
         ("--recipe=tiny", "--max_steps=20"), "For the verbs: the run to time them on."
