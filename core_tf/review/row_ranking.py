@@ -11,9 +11,9 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.special import log_expit, logit
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import cosine_similarity
 
@@ -56,14 +56,22 @@ def leave_one_out_margins(similarity: np.ndarray, given: np.ndarray, judged: np.
     One inverse serves all rows, and all labels that are judged on the same rows.
     """
     kernel, margins = similarity + 1, np.empty(given.shape)  # The 1 is an intercept.
-    for rows in np.unique(judged.T, axis=0):
+    for rows in {own.tobytes(): own for own in judged.T}.values():
         labels = (rows == judged.T).all(axis=1)
-        truth = given[np.ix_(rows, labels)]
-        inverse = np.linalg.inv(kernel[np.ix_(rows, rows)] + _RIDGE * np.eye(len(truth)))
+        truth = given[np.ix_(rows, labels)].astype(kernel.dtype)
+        inverse = _inverse(kernel[np.ix_(rows, rows)] + _RIDGE * np.eye(len(truth), dtype=kernel.dtype))
         weights = inverse @ truth
         margins[np.ix_(rows, labels)] = truth - weights / np.diag(inverse)[:, None]
         margins[np.ix_(~rows, labels)] = kernel[np.ix_(~rows, rows)] @ weights
     return margins
+
+
+def _inverse(positive_definite: np.ndarray) -> np.ndarray:
+    """Inverts by Cholesky's factor, which takes a third of the arithmetic."""
+    if not len(positive_definite):
+        return positive_definite
+    lower = linalg.get_lapack_funcs("potri", [positive_definite])(linalg.cholesky(positive_definite, True), True)[0]
+    return lower + np.tril(lower, -1).T
 
 
 def combined_logits(scores: np.ndarray, logits: np.ndarray, given: np.ndarray, judged: np.ndarray) -> np.ndarray:
@@ -141,8 +149,12 @@ def text_similarity(texts: Sequence[str]) -> np.ndarray:
     """
     starts = [text[:_CHARACTERS] for text in texts]
     words = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), sublinear_tf=True, dtype=np.float32)
-    characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True, dtype=np.float32)
-    features = sparse.hstack([words.fit_transform(starts), characters.fit_transform(starts)], "csc")
+    # Each distinct word is cut into characters once, and not wherever it stands.
+    spaced = CountVectorizer(token_pattern=r"\S+", dtype=np.float32)
+    cutter = CountVectorizer(analyzer="char_wb", ngram_range=(2, 5), dtype=np.float32)
+    counts = spaced.fit_transform(starts) @ cutter.fit_transform(spaced.get_feature_names_out())
+    characters = TfidfTransformer(sublinear_tf=True).fit_transform(counts)
+    features = sparse.hstack([words.fit_transform(starts), characters], "csc")
     # A sparse product is slow on the features that many texts share.
     is_common = features.getnnz(axis=0) > _COMMON_SHARE * len(texts)
     common, rare = features[:, is_common].toarray(), features[:, ~is_common].tocsr()

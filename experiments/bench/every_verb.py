@@ -10,17 +10,19 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from core_tf.errors import UserError
-from core_tf.files import write_json
+from core_tf.files import read_json, write_json
 from experiments.bench.commands import seconds
 from experiments.bench.options import BenchFlags
 from experiments.load import post_texts, served
 from experiments.markdown import markdown_table
 
 _LABELS_A_ROW, _ASKED_TEXTS = 3, 2000
+_DATA, _ASKED = "rows.jsonl", "asked.json"
 _ESTIMATOR = "import core_tf, json, sys; core_tf.CoreClassifier.load(sys.argv[1]).predict(json.load(open(sys.argv[2])))"
 
 
@@ -30,7 +32,9 @@ def measure(texts: dict[str, list[str]], flags: BenchFlags) -> dict[str, dict[st
     for case in flags.cases:
         kind, rows, labels = case.split("-")
         with tempfile.TemporaryDirectory() as scratch:
-            results[case] = _case(Path(scratch), made_up_rows(texts[kind], int(rows), int(labels)), flags)
+            with ProcessPoolExecutor(1) as pool:  # A child's peak memory starts at its parent's, which must stay small.
+                pool.submit(_write_files, Path(scratch), texts[kind], int(rows), int(labels)).result()
+            results[case] = _case(Path(scratch), flags)
     return results
 
 
@@ -60,10 +64,14 @@ def made_up_rows(texts: list[str], count: int, labels: int) -> list[dict[str, An
     return records
 
 
-def _case(folder: Path, rows: list[dict[str, Any]], flags: BenchFlags) -> dict[str, list[float]]:
-    data, asked, run, model = (folder / name for name in ("rows.jsonl", "asked.json", "run", "model"))
-    data.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    write_json(asked, texts := [row["text"] for row in rows[:_ASKED_TEXTS]])
+def _write_files(folder: Path, texts: list[str], count: int, labels: int) -> None:
+    rows = made_up_rows(texts, count, labels)
+    (folder / _DATA).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    write_json(folder / _ASKED, [row["text"] for row in rows[:_ASKED_TEXTS]])
+
+
+def _case(folder: Path, flags: BenchFlags) -> dict[str, list[float]]:
+    data, asked, run, model = (folder / name for name in (_DATA, _ASKED, "run", "model"))
     verbs = {
         "inspect": [f"--data={data}"],
         "train": [f"--train={data}", f"--run_dir={run}", *flags.train_flags],
@@ -79,7 +87,7 @@ def _case(folder: Path, rows: list[dict[str, Any]], flags: BenchFlags) -> dict[s
     results["CoreClassifier"] = _process("-c", _ESTIMATOR, str(run), str(asked))
     results["Tagger"] = _process("-c", _ESTIMATOR.replace("CoreClassifier.load", "Tagger"), str(model), str(asked))
     with served(model) as url:
-        results["POST /tag"] = [seconds(lambda: post_texts(url, texts))]
+        results["POST /tag"] = [seconds(lambda: post_texts(url, read_json(asked)))]
     return results
 
 
