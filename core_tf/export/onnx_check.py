@@ -24,6 +24,7 @@ F1_TOLERANCE = 0.005
 _ROWS_SCORED_ALONE = 100
 _SAMPLED_ROWS = 8
 _BORDERLINE_SHARE = 0.005  # Of the texts. Rounding may decide a score that lies on its threshold.
+_TIE_TOLERANCE = 0.01
 _LEAST_SHARED = 0.98
 _REMEDY = "Nothing was exported. Leave out --to for a SavedModel, and please report this."
 
@@ -46,8 +47,9 @@ class SelfCheck:
         The scores are compared before the calibration, since a steep one blows up mere rounding.
         """
         scores = export.scores(self._texts)
-        difference = _largest_difference(*(Prediction(own[0], own[0], own.shortlist) for own in (scores, self._scores)))
-        if not difference <= SCORE_TOLERANCE:  # Also if it is not a number.
+        by_row = _differences(*(Prediction(own[0], own[0], own.shortlist) for own in (scores, self._scores)))
+        difference = by_row.max()
+        if not is_rounding(by_row, scores.shortlist is not None):
             raise UserError(f"The export's scores differ from the run's by up to {difference:.1e}. {_REMEDY}")
         changed = sum(map(_differ, *(own.records(export.labels) for own in (export.answer(scores), self._expected))))
         if changed > 1 + _BORDERLINE_SHARE * len(self._texts):
@@ -74,7 +76,7 @@ class SelfCheck:
         if not np.isfinite(prediction.scores).all():
             raise UserError("In int8 some scores are not numbers. Nothing was exported. Leave out --int8.")
         alone = Prediction.stack([export.predict([text]) for text in self._texts[:_ROWS_SCORED_ALONE]])
-        moved = _largest_difference(alone, prediction.rows(slice(_ROWS_SCORED_ALONE)))
+        moved = _differences(alone, prediction.rows(slice(_ROWS_SCORED_ALONE))).max()
         log.info("In int8 a text's batch moves its scores by at most %.1e.", moved)
         both = self._expected.rows(slice(-2)), prediction.rows(slice(-2))
         before, after = (own.names(export.labels, best_first=False) for own in both)
@@ -97,17 +99,25 @@ def _differ(first: dict[str, Any], second: dict[str, Any]) -> bool:
     )
 
 
-def _largest_difference(first: Prediction, second: Prediction) -> float:
-    """Compares the scores of two predictions for the same texts.
+def is_rounding(differences: np.ndarray, has_shortlist: bool) -> bool:
+    """Whether the texts' differences are harmless. A tie for a shortlist's last place moves all of a text's scores."""
+    ties = has_shortlist * (1 + _BORDERLINE_SHARE * len(differences))
+    return bool(differences.max() <= _TIE_TOLERANCE and (differences > SCORE_TOLERANCE).sum() <= ties)
+
+
+def _differences(first: Prediction, second: Prediction) -> np.ndarray:
+    """Gives each text's largest difference between its scores in two predictions.
 
     Rounding may decide a shortlist's last place either way, so a label that is on only one counts only if many are.
     """
     if first.shortlist is None:
-        return float(np.abs(first.scores - second.scores).max())
+        return np.abs(first.scores - second.scores).max(axis=1)
     rows, own, other = np.nonzero(first.labels[:, :, None] == second.labels[:, None])
     if len(rows) < _LEAST_SHARED * first.scores.size:
-        return 1.0
-    return float(np.abs(first.scores[rows, own] - second.scores[rows, other]).max())
+        return np.ones(len(first.scores))
+    differences = np.zeros(first.scores.shape)
+    differences[rows, own] = np.abs(first.scores[rows, own] - second.scores[rows, other])
+    return differences.max(axis=1)
 
 
 def _expected_f1(chances: Prediction, answers: Prediction) -> float:

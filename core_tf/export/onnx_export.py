@@ -79,17 +79,18 @@ def _write(predictor: RunPredictor, folder: Path, export_dir: Path, int8: bool) 
         dataclasses.replace(model, int8=int8).write(folder)
         return OnnxPredictor(folder)
 
+    # Each export is let go before the next is made, since it holds its weights twice.
     check = SelfCheck(predictor)
-    check.float32(exported := written(False))  # Also for int8, whose rounding would hide a fault in the conversion.
+    check.float32(written(False))  # Also for int8, whose rounding would hide a fault in the conversion.
+    if int8 and check.is_spoiled(answers := check.answer(written(True))):
+        worst_first = np.argsort(-graphs.rounding_errors(check.sample(OnnxPredictor(folder)))).tolist()
+        for share in _SHARES_IN_FLOAT32:
+            kept = worst_first[: math.ceil(share * len(worst_first))]
+            if not check.is_spoiled(answers := check.answer(written(True, kept))):
+                break
+        log.info("int8 spoiled the answers, so %d of %d products stay in float32.", len(kept), len(worst_first))
+    exported = OnnxPredictor(folder)
     if int8:
-        answers = check.answer(exported := written(True))
-        if check.is_spoiled(answers):
-            worst_first = np.argsort(-graphs.rounding_errors(check.sample(exported))).tolist()
-            for share in _SHARES_IN_FLOAT32:
-                kept = worst_first[: math.ceil(share * len(worst_first))]
-                if not check.is_spoiled(answers := check.answer(exported := written(True, kept))):
-                    break
-            log.info("int8 spoiled the answers, so %d of %d products stay in float32.", len(kept), len(worst_first))
         check.int8(exported, answers)
     dataclasses.replace(exported.model, reference=drift_reference(predictor, exported)).write(folder)
     write_model_card(predictor, exported, folder, export_dir, f"an ONNX model in {'int8' if int8 else 'float32'}")

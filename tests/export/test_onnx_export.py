@@ -14,7 +14,7 @@ import tensorflow as tf
 from core_tf import Tagger
 from core_tf.encoders.sources import hugging_face
 from core_tf.encoders.tokenizers.tokenizer import Tokenizer
-from core_tf.export.onnx_check import SelfCheck
+from core_tf.export.onnx_check import SelfCheck, is_rounding
 from core_tf.export.onnx_export import EXPORTABLE
 from core_tf.export.onnx_network import OnnxNetwork
 from core_tf.nn import onnx_builder
@@ -207,3 +207,11 @@ def test_other_systems_are_refused_by_name(model, tmp_path):
 
 def test_int8_is_refused_for_a_saved_model(tmp_path):
     assert cli("export", "--run_dir=run", f"--export_dir={tmp_path}", "--int8").refused_with("--to=onnx")
+
+
+def test_only_a_shortlist_may_differ_a_little_on_a_few_texts():
+    def passes(*largest, has_shortlist=True):
+        return is_rounding(np.array([*largest, *[1e-6] * 2000]), has_shortlist)
+
+    assert passes(*[6e-4] * 4) and passes(has_shortlist=False)
+    assert not any([passes(6e-4, has_shortlist=False), passes(*[6e-4] * 40), passes(0.1), passes(np.nan)])
