@@ -65,7 +65,8 @@ def _read_system(
 ) -> System:
     """The file's first line, as in `# CORE (LE, LC)`, gives its title."""
     heading = re.match(r"# *(.+?)(?: \(((?:LE|LC|, )+)\))? *\n", path.read_text(encoding="utf-8"))
-    values = flags.parse([f"--flagfile={path}"], train.RECIPE_OPTIONS)
+    # Every system is compared on the published splits, as they stand.
+    values = flags.parse(["--as_written", f"--flagfile={path}"], train.RECIPE_OPTIONS)
     if "epochs" in values:  # The recipes are written for AAPD.
         values["epochs"] = max(values["epochs"] * paper.DATASETS[dataset].epochs // paper.DATASETS["aapd"].epochs, 1)
     model = ModelOptions.from_values(values).model
