@@ -75,7 +75,7 @@ def _write(predictor: RunPredictor, folder: Path, export_dir: Path, int8: bool) 
     graphs = OnnxNetwork(network)
 
     def written(int8: bool, in_float32: Collection[int] = ()) -> OnnxPredictor:
-        (folder / GRAPH_FILE).write_bytes(graphs.model(int8, in_float32).SerializeToString())
+        graphs.write(folder / GRAPH_FILE, int8, in_float32)
         dataclasses.replace(model, int8=int8).write(folder)
         return OnnxPredictor(folder)
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import graphlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import tensorflow as tf
 import tf2onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from core_tf.encoders.encoder import INPUT_NAMES
 from core_tf.encoders.loading import with_fast_blocks
@@ -33,15 +34,16 @@ class OnnxNetwork:
 
     def __init__(self, network: Network) -> None:
         self._network, self._encoder = network, with_fast_blocks(network.encoder)
-        self._around_encoder = _convert_all_but_encoder(network)
+        self._around_encoder, self._tables = _convert_all_but_encoder(network)
 
-    def model(self, int8: bool, in_float32: Collection[int] = ()) -> onnx.ModelProto:
-        """Makes the graph of an export. The arguments are those of `Graph`."""
+    def write(self, path: Path, int8: bool, in_float32: Collection[int] = ()) -> None:
+        """Writes the graph of an export. The other arguments are those of `Graph`."""
         shape: list[str | int] = ["batch", self._network.shortlist_size or len(self._network.labels)]
         outputs = [helper.make_tensor_value_info(GRAPH_OUTPUT, onnx.TensorProto.FLOAT, shape)]
         if self._network.shortlist_size:
             outputs.append(helper.make_tensor_value_info(GRAPH_SHORTLIST, onnx.TensorProto.INT32, shape))
-        return self._assembled(Graph("encoder", int8, in_float32), outputs)
+        with path.open("wb") as file:
+            file.writelines(self._serialized(Graph("encoder", int8, in_float32), [], outputs))
 
     def rounding_errors(self, rows: Sequence[np.ndarray]) -> np.ndarray:
         """Measures, for each product, the squared error of the encoder's last states when it alone is in int8.
@@ -49,9 +51,9 @@ class OnnxNetwork:
         A product's own error says little: what harms RoBERTa most is a small one that later layers blow up.
         """
         encoder = Graph("encoder", int8=True, switches=_SWITCHES)
-        model = self._assembled(encoder, [helper.make_tensor_value_info("states", onnx.TensorProto.FLOAT, None)])
-        model.graph.input.append(helper.make_tensor_value_info(_SWITCHES, onnx.TensorProto.BOOL, [None]))
-        session = open_session(model.SerializeToString(), usable_cores())
+        inputs = [helper.make_tensor_value_info(_SWITCHES, onnx.TensorProto.BOOL, [None])]
+        outputs = [helper.make_tensor_value_info("states", onnx.TensorProto.FLOAT, None)]
+        session = open_session(b"".join(self._serialized(encoder, inputs, outputs)), usable_cores())
 
         def states(switches: np.ndarray) -> np.ndarray:
             inputs = ({GRAPH_INPUT: row[None], _SWITCHES: switches} for row in rows)
@@ -60,7 +62,10 @@ class OnnxNetwork:
         exact = states(np.zeros(encoder.product_count, bool))
         return np.array([np.mean((states(one) - exact) ** 2) for one in np.eye(encoder.product_count, dtype=bool)])
 
-    def _assembled(self, encoder: Graph, outputs: list[onnx.ValueInfoProto]) -> onnx.ModelProto:
+    def _serialized(
+        self, encoder: Graph, inputs: list[onnx.ValueInfoProto], outputs: list[onnx.ValueInfoProto]
+    ) -> Iterator[bytes]:
+        """Yields the file in parts, which protobuf reads as one message. So one weight at a time is copied."""
         around = self._around_encoder
         lengths = "lengths" if self._network.sequence.fixed_length else None  # Such a sequence is padded in the graph.
         nodes = self._encoder.config.of_family("onnx").NODES(self._encoder, encoder)
@@ -69,19 +74,27 @@ class OnnxNetwork:
         graph = helper.make_graph(
             _in_order([*around.node, *encoder.nodes, *links], [output.name for output in outputs]),
             self._network.model.name,
-            [helper.make_tensor_value_info(GRAPH_INPUT, onnx.TensorProto.INT32, ["batch", "tokens"])],
+            [helper.make_tensor_value_info(GRAPH_INPUT, onnx.TensorProto.INT32, ["batch", "tokens"]), *inputs],
             outputs,
         )
         used = {name for node in graph.node for name in node.input}
-        graph.initializer.extend(each for each in (*around.initializer, *encoder.constants) if each.name in used)
+        graph.initializer.extend(each for each in around.initializer if each.name in used)
         opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(RUNTIME_DOMAIN, 1)]
-        return helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=opsets, producer_name="core-tf")
+        model = helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=opsets, producer_name="core-tf")
+        yield model.SerializeToString()
+        for name, value in {**encoder.constants, **self._tables}.items():
+            if name in used:
+                part, array = onnx.ModelProto(), np.asarray(value)
+                kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+                part.graph.initializer.add(name=name, dims=array.shape, data_type=kind).raw_data = array.tobytes()
+                del array
+                yield part.SerializeToString()
 
 
-def _convert_all_but_encoder(network: Network) -> onnx.GraphProto:
+def _convert_all_but_encoder(network: Network) -> tuple[onnx.GraphProto, dict[str, tf.Variable]]:
     """Converts `Network.__call__` with a gap: the encoder's inputs are outputs, and its outputs are inputs.
 
-    The network's tables pass as inputs too, and then become constants. tf2onnx would copy them dozens of times.
+    The network's tables pass as inputs too, since tf2onnx would copy them dozens of times. They are given by name.
     """
     places = network.tables()
     tables = [namespace[key] for namespace, key in places]
@@ -114,10 +127,7 @@ def _convert_all_but_encoder(network: Network) -> onnx.GraphProto:
         graph = tf2onnx.convert.from_function(function, inputs, opset=OPSET, custom_op_handlers=handlers)[0].graph
     finally:
         put(tables)
-    graph.initializer.extend(
-        numpy_helper.from_array(table.numpy(), spec.name) for table, spec in zip(tables, inputs[3:])
-    )
-    return graph
+    return graph, {spec.name: table for table, spec in zip(tables, inputs[3:])}
 
 
 def _segment_sum(graph: Any, node: Any, name: str, arguments: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
 OPSET = 18
 RUNTIME_DOMAIN = "com.microsoft"
@@ -27,7 +27,7 @@ class Graph:
 
     def __init__(self, scope: str, int8: bool, in_float32: Collection[int] = (), switches: str = "") -> None:
         self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
+        self.constants: dict[str, np.ndarray | np.generic] = {}
         self.product_count = 0
         self._scope, self._int8, self._in_float32, self._switches = scope, int8, in_float32, switches
         self._zero_points = ""
@@ -104,7 +104,7 @@ class Graph:
 
     def _constant(self, value: np.ndarray | np.generic) -> str:
         name = f"{self._scope}/constant_{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
+        self.constants[name] = value
         return name
 
 

@@ -41,6 +41,9 @@ def manifest(stored: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         values["carries_on"] = False
         values["reading"] = {"date_column": values["settings"].get("date_column") or "none", **values["reading"]}
         values["reading"].setdefault("date_format", values["settings"].get("date_format"))
+        if values["settings"].get("teacher"):  # Both students' recipes were others, and 0 layers meant a convolution.
+            values["settings"]["student_layers"] = values["settings"]["student_layers"] or 1
+            values["sources"] = dict.fromkeys(values["sources"], RESUMED)
     return values
 
 

@@ -69,10 +69,8 @@ class TrainingOptions(Options):
     seed: int = option(0, "Fixes the held-out rows, the head, the order and dropout.", at_least=0, below=2**31)
     init_from: Path | None = option(None, "An earlier run to start from; labels are matched by name.")
     teacher: Path | None = option(None, "A run whose scores a smaller model, its student, is to learn.")
-    student_layers: int | None = option(
-        None, "The teacher's layers that a student keeps; with 0 it has one convolution instead.", at_least=0
-    )
-    student_width: int = option(128, "The width of a student that has the convolution.", at_least=1)
+    student_layers: int | None = option(None, "The number of a student's convolutions.", at_least=1)
+    student_width: int = option(128, "The width of a student's vectors.", at_least=1)
     made_up_texts: int = option(0, "The texts that are made for a student, by cutting and joining others.", at_least=0)
     checkpoint_steps: int | None = option(
         None, "Steps between checkpoints; else one every ten minutes. Each validation saves one.", at_least=1

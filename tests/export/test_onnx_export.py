@@ -54,9 +54,8 @@ def assert_graph_scores_as_network(built, folder):
     for weight in (*built.head.weights, *built.blend.weights.values()):
         weight.assign(generator.normal(0.1, 0.3, weight.shape))
     built.blend.network_factor.assign(0.7)
-    model = OnnxNetwork(built).model(int8=False)
-    onnx.checker.check_model(model)
-    onnx.save(model, folder / "model.onnx")
+    OnnxNetwork(built).write(folder / "model.onnx", int8=False)
+    onnx.checker.check_model(folder / "model.onnx")
     session = open_session(folder / "model.onnx", threads=1)
     for rows, length in ((1, 0), (3, 0), (1, 1), (3, 7), (2, built.sequence.max_text_tokens)):
         ids = generator.integers(6, 20, (rows, length), np.int32)

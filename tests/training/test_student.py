@@ -6,14 +6,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import tensorflow as tf
+from scipy import sparse
 
 from core_tf import CoreClassifier, Tagger
 from core_tf.answers.predictor import Scores
 from core_tf.data.reading.reader import read_examples
-from core_tf.encoders.tokenizers.windows import Windows
 from core_tf.runs.folder import RunFolder
 from core_tf.runs.settings import TrainingOptions
-from core_tf.training.students.transfer_set import transfer_set
+from core_tf.training.students.encoder import student_table
+from core_tf.training.students.transfer_set import similar_tokens, transfer_set
 from tests.support import RELEASED, TEXTS, TICKETS, cli, score_matrix, write_jsonl, write_texts
 
 ROWS = read_examples(TICKETS)
@@ -30,13 +31,32 @@ def test_each_target_is_the_teachers_score_of_exactly_that_text(has_shortlist):
 
     random = np.random.default_rng(0)
     real = [random.integers(1000, size=length) for length in (0, 1, *random.integers(60, size=30))]
-    teacher, columns = SimpleNamespace(scores=scores, text_windows=Windows(62)), np.array([2, 0, 1])
-    options = TrainingOptions(crop=20, made_up_texts=5000)
+    network = SimpleNamespace(encoder=SimpleNamespace(word_table=tf.constant(random.normal(size=(1000, 8)))))
+    teacher, columns = SimpleNamespace(scores=scores, labels="abc", network=network), np.array([1, 2, 0])
+    options = TrainingOptions(made_up_texts=5000)
     ids, targets = transfer_set(real, teacher, columns, options)
-    np.testing.assert_allclose(targets.to_array()[:, columns], list(map(of_text, ids)), atol=2e-5)
-    assert len(ids) == 5032 and max(map(len, ids[32:])) == 20 and targets.matrix[:, 1].nnz == 0
+    np.testing.assert_allclose(targets.to_array(), np.array(list(map(of_text, ids)))[:, columns], atol=2e-5)
+    assert len(ids) == 5032 and max(map(len, ids[32:])) == 48 and targets.matrix[:, 1].nnz == 0
     assert all(map(np.array_equal, ids, real)) and len({own.tobytes() for own in ids}) > 4500
     assert all(map(np.array_equal, ids, transfer_set(real, teacher, columns, options).ids))  # For a resumed run.
+
+
+def test_a_token_is_swapped_only_for_those_of_its_own_kind():
+    random = np.random.default_rng(0)
+    kinds = np.arange(400) % 10
+    table = (np.eye(10)[kinds] + random.normal(0, 0.01, (400, 10))) * random.uniform(0.1, 10, (400, 1))
+    assert (kinds[similar_tokens(table, [np.arange(400)])] == kinds[:, None]).all()
+
+
+@pytest.mark.parametrize(("labels", "width"), [(1, 16), (6, 16), (6, 256), (1, 1)])
+def test_the_table_tells_the_teachers_score_of_every_token(labels, width):
+    random = np.random.default_rng(0)
+    scores = random.random((300, labels))
+    table = student_table(random.normal(size=(300, 20)), sparse.csr_matrix(scores), width)
+    assert table.shape[1] == min(width, labels + 20) and np.isfinite(table).all()
+    np.testing.assert_allclose(
+        table @ np.linalg.lstsq(table, scores, rcond=None)[0] + scores.mean(0), scores, atol=1e-5
+    )
 
 
 def planned(teacher, folder, *flags):
@@ -76,9 +96,9 @@ def test_what_cannot_work_is_refused(run_dir, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.both_stacks
-def test_the_fastest_learns_from_its_teacher_and_then_stands_alone(run_copy, tmp_path):
+def test_it_learns_from_its_teacher_and_then_stands_alone(run_copy, tmp_path):
     run, untagged = f"--run_dir={tmp_path / 'student'}", [f"Ticket {number} is open." for number in range(30)]
-    command = ("train", "--recipe=fastest", f"--teacher={run_copy}", f"--train={TICKETS}", run, "--made_up_texts=2000")
+    command = ("train", "--recipe=fast", f"--teacher={run_copy}", f"--train={TICKETS}", run, "--made_up_texts=2000")
     command += ("--student_width=32", "--epochs=4", "--learning_rate=1e-2", "--precision=float32")
     beside = cli(*command, f"--untagged_data={write_texts(tmp_path / 'more.jsonl', untagged)}").json["teacher"]
     assert beside["own_micro_f1"] > beside["micro_f1"] - 0.15 and beside["speed_ratio"] > 0
@@ -102,13 +122,13 @@ def test_the_fastest_learns_from_its_teacher_and_then_stands_alone(run_copy, tmp
 
 
 @pytest.mark.slow
-def test_the_fast_one_starts_from_the_teachers_first_layers(run_dir, tmp_path):
-    options = {"teacher": run_dir, "made_up_texts": 50, "blend_words": False, "precision": "float32"}
-    student = CoreClassifier(recipe="fast", max_steps=1, options=options)  # The first step's rate is 0.
+def test_the_estimator_makes_a_student_in_half_precision(run_dir, tmp_path):
+    options = {"teacher": run_dir, "made_up_texts": 50, "blend_words": False, "precision": "bfloat16"}
+    student = CoreClassifier(recipe="fastest", max_steps=1, options=options)
     student.fit([row.text for row in ROWS], [row.labels for row in ROWS]).save(tmp_path / "saved")
-    own, taught = (RunFolder(path).open_model().weights for path in (tmp_path / "saved", run_dir))
+    own = RunFolder(tmp_path / "saved").open_model().weights
     assert any("layer_0" in name for name in own) and not any("layer_1" in name for name in own)
-    assert all(np.allclose(own[name], taught[name]) for name in own if not name.startswith("head/"))
+    assert np.isfinite(student.predict_proba(TEXTS)).all()
 
 
 @pytest.mark.slow

@@ -1,1 +1,1 @@
-"""The fastest students' encoder."""
+"""The students' encoder."""

@@ -1,4 +1,4 @@
-"""The shape of a word table under one convolution."""
+"""The shape of a word table under convolutions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The encoder of the fastest students: a narrow word table, and one convolution."""
+"""The encoder of a student: a narrow word table, and a few convolutions."""
 
 from __future__ import annotations
 
@@ -11,39 +11,48 @@ from core_tf.encoders.weights import WORD_TABLE
 from core_tf.nn.backend import keras
 from core_tf.nn.dropout import SeededDropout
 
-KERNEL, MEAN_KERNEL, BIAS = (f"transformer/layer_0/{name}" for name in ("kernel", "mean_kernel", "bias"))
+
+def weight_names(layer: int) -> list[str]:
+    return [f"transformer/layer_{layer}/{name}" for name in ("kernel", "mean_kernel", "bias")]
 
 
 class ConvolutionEncoder(keras.layers.Layer):
-    """Adds to each token's vector a ReLU of it, of its two neighbours and of the text's mean vector.
+    """Each layer adds to each token's vector a ReLU of it, of its two neighbours and of the text's mean vector.
 
-    It has the interface of a TF-Hub BERT, and `pooled_output` is that mean. It is too small to gain from 16 bits.
+    It has the interface of a TF-Hub BERT, and `pooled_output` is the last such mean.
     """
 
     def __init__(self, config: ConvolutionConfig, freeze_word_table: bool = False) -> None:
-        super().__init__(name=MODEL_TYPE, dtype=tf.float32)
+        super().__init__(name=MODEL_TYPE)
         self.config, self._is_frozen = config, freeze_word_table
-        self.dropout = SeededDropout(config.hidden_dropout, dtype=tf.float32)
+        self.dropout = SeededDropout(config.hidden_dropout)
 
     def build(self, input_shape: Any) -> None:
         width = self.config.hidden_size
         shape = [self.config.vocab_size, width]
         self.table = self.add_weight(WORD_TABLE, shape, initializer="zeros", trainable=not self._is_frozen)
-        self.kernel = self.add_weight(KERNEL, [3 * width, width])
-        self.mean_kernel = self.add_weight(MEAN_KERNEL, [width, width])
-        self.bias = self.add_weight(BIAS, [width], initializer="zeros")
+        starts = ([3 * width, width], "glorot_uniform"), ([width, width], "glorot_uniform"), ([width], "zeros")
+        self.convolutions = [
+            [
+                self.add_weight(name, shape, initializer=start)
+                for name, (shape, start) in zip(weight_names(layer), starts)
+            ]
+            for layer in range(self.config.num_layers)
+        ]
 
     def get_embedding_table(self) -> tf.Variable:
         return self.table
 
     def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> dict[str, tf.Tensor]:
-        mask = tf.cast(inputs["input_mask"], tf.float32)[:, :, None]
-        vectors = self.dropout(tf.gather(self.table, inputs["input_word_ids"]), training=training) * mask
-        mean = tf.reduce_sum(vectors, axis=1) / tf.reduce_sum(mask, axis=1)
-        padded = tf.pad(vectors, [[0, 0], [1, 1], [0, 0]])
-        windows = tf.concat([padded[:, :-2], vectors, padded[:, 2:]], axis=2)
-        mixed = tf.matmul(windows, self.kernel) + (tf.matmul(mean, self.mean_kernel) + self.bias)[:, None]
-        return {"sequence_output": vectors + tf.nn.relu(mixed), "pooled_output": mean}
+        mask = tf.cast(inputs["input_mask"], self.compute_dtype)[:, :, None]
+        vectors = self.dropout(tf.gather(self.table, inputs["input_word_ids"]), training=training)
+        for kernel, mean_kernel, bias in self.convolutions:
+            vectors *= mask
+            mean = tf.reduce_sum(vectors, axis=1) / tf.reduce_sum(mask, axis=1)
+            padded = tf.pad(vectors, [[0, 0], [1, 1], [0, 0]])
+            windows = tf.concat([padded[:, :-2], vectors, padded[:, 2:]], axis=2)
+            vectors += tf.nn.relu(tf.matmul(windows, kernel) + (tf.matmul(mean, mean_kernel) + bias)[:, None])
+        return {"sequence_output": vectors, "pooled_output": mean}
 
 
 LAYER = ConvolutionEncoder

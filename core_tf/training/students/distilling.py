@@ -12,7 +12,7 @@ from core_tf.compute.devices import Compute
 from core_tf.data.labels.texts import label_text_rows
 from core_tf.inference.scorer import NetworkScorer
 from core_tf.models.network import Network, build_network
-from core_tf.runs.loading import load_network
+from core_tf.runs.loading import load_encoder, load_network
 from core_tf.runs.validation import Validation
 from core_tf.training.fit.budget import planned
 from core_tf.training.fit.feed import Tokenized, tokenize
@@ -47,27 +47,25 @@ def distil(plan: Plan, holdout: Holdout, compute: Compute, monitor: Monitor) -> 
 def _start(plan: Plan, holdout: Holdout, compute: Compute) -> tuple[Network, Tokenized]:
     """Gives the student of step 0, and the scored texts that it is to train on."""
     run, options, model = plan.teacher, plan.settings.training, plan.settings.model
-    assert run and options.student_layers is not None
+    assert run
     scoring = compute
     if run.manifest.encoder["hub_graph"]:  # Its graph is float32.
         scoring = Compute(dataclasses.replace(plan.settings.compute, precision="float32"), one_device=True)
-    teacher = load_network(run, run.open_model(), scoring)
-    encoder = student_encoder(teacher.encoder, options.student_layers, options.student_width, model, compute.building)
+    teacher = NetworkScorer(load_network(run, run.open_model(), scoring), scoring)
+    if plan.run.has_checkpoint or (plan.resumes and model.freeze_word_table):
+        with compute.building():
+            encoder = load_encoder(plan.run)
+    else:
+        encoder = student_encoder(teacher, plan.settings, compute.building)
     with compute.building():
         student = build_network(encoder, holdout.labels.names, model)
-    places = {label: place for place, label in enumerate(student.labels)}
-    columns = np.array([places[label] for label in teacher.labels])
+    places = {label: place for place, label in enumerate(teacher.labels)}
+    columns = np.array([places[label] for label in student.labels])
 
     rows = [*holdout.train, *label_text_rows(run.manifest.label_words), *plan.data.untagged]
-    both_read = min(teacher.sequence.max_text_tokens, student.encoded_tokens)
+    both_read = min(teacher.network.sequence.max_text_tokens, student.encoded_tokens)
     ids = [own[:both_read] for own in tokenize(rows, student, "training").ids]
-    train = transfer_set(ids, NetworkScorer(teacher, scoring), columns, options)
+    train = transfer_set(ids, teacher, columns, options)
 
     student.head.start_bias_at_log_odds(np.ravel(train.targets.matrix.sum(axis=0)), np.array(len(train.ids)))
-    if options.student_layers and type(teacher.head) is type(student.head):
-        for name in (student.weights.keys() - encoder.weights.keys()) & teacher.weights.keys():
-            value = teacher.weights[name].numpy()
-            for axis in student.head.label_axes(name):
-                value = value.take(np.argsort(columns), axis)
-            student.weights[name].assign(value)
     return student, train

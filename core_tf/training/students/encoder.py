@@ -3,44 +3,50 @@
 from __future__ import annotations
 
 import dataclasses
-import logging
 
 import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
 
 from core_tf.encoders.convolution import config as convolution
 from core_tf.encoders.encoder import Encoder
-from core_tf.encoders.loading import Scope, build_encoder, with_fast_blocks
-from core_tf.encoders.options import EncoderOptions
-from core_tf.encoders.weights import WORD_TABLE
+from core_tf.encoders.loading import Scope, build_encoder
+from core_tf.inference.scorer import NetworkScorer
+from core_tf.runs.settings import Settings
+from core_tf.training.students.transfer_set import directions, probabilities
 
-log = logging.getLogger(__name__)
-_DROPOUT = 0.1
+_SHARE_FOR_SCORES = 3 / 8  # Of a vector's width.
+_LEAST_PROBABILITY = 1e-6
 
 
-def student_encoder(teacher: Encoder, layers: int, width: int, options: EncoderOptions, building: Scope) -> Encoder:
-    """Keeps the teacher's first `layers`; or with none, its word table at that `width`, under a new convolution."""
-    teacher = with_fast_blocks(teacher)
-    values = teacher.weight_values()
-    own, config, model_type = teacher.config, teacher.config, teacher.model_type
-    if layers:
-        config = dataclasses.replace(own, num_layers=min(layers, max(own.num_layers - 1, 1)))
-        log.info("The student starts from the first %d of the teacher's %d layers.", config.num_layers, own.num_layers)
-    else:
-        width, model_type = min(width, own.hidden_size), convolution.MODEL_TYPE
-        config = convolution.ConvolutionConfig(own.vocab_size, width, 1, own.max_positions, _DROPOUT)
-        values = {WORD_TABLE: narrowed(values[WORD_TABLE], width)}
-        log.info("The student starts from the teacher's word table, cut to a width of %d.", width)
+def student_encoder(teacher: NetworkScorer, settings: Settings, building: Scope) -> Encoder:
+    """Puts new convolutions on a table of what the teacher knows of each token."""
+    own, layers = teacher.network.encoder, settings.training.student_layers
+    assert layers
+    scores = probabilities(teacher, list(np.arange(own.config.vocab_size, dtype=np.int32)[:, None]), _LEAST_PROBABILITY)
+    scores.data = np.log(scores.data / _LEAST_PROBABILITY)
+    table = student_table(own.word_table.numpy(), scores, settings.training.student_width)
+    config = convolution.ConvolutionConfig(len(table), table.shape[1], layers, own.max_positions, hidden_dropout=0)
     with building():
-        student = build_encoder(config, teacher.tokenizer, options, model_type)
-    for name, weight in student.all_weights.items():
-        if layers or name in values:
-            weight.assign(values[name])
-    return dataclasses.replace(student, has_pooler=teacher.has_pooler, prompt=teacher.prompt)
+        student = build_encoder(config, own.tokenizer, settings.model, convolution.MODEL_TYPE)
+    student.word_table.assign(table)
+    return dataclasses.replace(student, prompt=own.prompt)
 
 
-def narrowed(table: np.ndarray, width: int) -> np.ndarray:
-    """Gives the first principal components of the vectors' directions, at a variance of 1 on average."""
-    directions = table / np.maximum(np.linalg.norm(table, axis=1, keepdims=True), 1e-9)
-    directions -= directions.mean(axis=0)
-    components = directions @ np.linalg.eigh(directions.T @ directions)[1][:, ::-1][:, :width]
-    return components / components.std()
+def student_table(word_table: np.ndarray, scores: sparse.csr_matrix, width: int) -> np.ndarray:
+    """Joins the main components of each token's `scores` as a text by itself to those of the rest of its vector.
+
+    The scores say what a token means for the labels, also where no training text has it.
+    """
+    for_labels = _components(scores, max(int(width * _SHARE_FOR_SCORES), 1))
+    meanings = directions(word_table)
+    meanings -= meanings.mean(axis=0)
+    meanings -= for_labels @ np.linalg.lstsq(for_labels, meanings, rcond=None)[0]
+    return np.hstack([for_labels, _components(meanings, max(width - for_labels.shape[1], 1))])[:, :width]
+
+
+def _components(matrix: np.ndarray | sparse.csr_matrix, count: int) -> np.ndarray:
+    """Gives at most `count` columns, with means of 0, and a variance of 1 on average."""
+    left, sizes, _ = randomized_svd(matrix, count, random_state=0)
+    components = (left - left.mean(axis=0)) * sizes
+    return components / max(components.std(), 1e-9)

@@ -11,47 +11,52 @@ from tqdm import tqdm
 
 from core_tf.answers.predictor import Scorer
 from core_tf.data.labels.targets import Targets
+from core_tf.inference.scorer import NetworkScorer
 from core_tf.runs.settings import TrainingOptions
 from core_tf.training.fit.feed import Tokenized
 
 log = logging.getLogger(__name__)
-_DROPPED_SHARE = 0.1
-_LEAST_PROBABILITY = 1e-3  # Lower ones count as 0, which keeps the targets sparse.
+_DROPPED_SHARE, _MOST_SWAPPED = 0.1, 0.3
+_SIMILAR_TOKENS, _COSINES_AT_ONCE = 32, 20_000_000
+_LEAST_PROBABILITY = 1e-3
+_LONGEST_MADE_UP = 48  # Tokens. Their total sets the time that a student of long texts takes.
 _ROWS_AT_ONCE = 4096
 
 
 def transfer_set(
-    ids: Sequence[np.ndarray], teacher: Scorer, columns: np.ndarray, options: TrainingOptions
+    ids: Sequence[np.ndarray], teacher: NetworkScorer, columns: np.ndarray, options: TrainingOptions
 ) -> Tokenized:
     """Adds `--made_up_texts` to the real ones, and has the teacher score each just as the student will see it.
 
-    `columns` holds the student's index for each of the teacher's labels.
+    `columns` holds the teacher's index for each of the student's labels.
     """
     log.info(
         "The teacher scores %s texts, and %s that are made of them.", f"{len(ids):,}", f"{options.made_up_texts:,}"
     )
     random = np.random.default_rng(options.seed)
-    longest = min(options.crop or teacher.text_windows.size, max(map(len, ids)))
-    ids = [*ids, *made_up_texts(ids, options.made_up_texts, longest, random)]
+    longest = min(_LONGEST_MADE_UP, max(map(len, ids)))
+    similar = similar_tokens(teacher.network.encoder.word_table.numpy(), ids)
+    ids = [*ids, *made_up_texts(ids, options.made_up_texts, longest, similar, random)]
+    return Tokenized(ids, Targets.all_judged(probabilities(teacher, ids, _LEAST_PROBABILITY)[:, columns]))
+
+
+def probabilities(teacher: Scorer, ids: Sequence[np.ndarray], least: float) -> sparse.csr_matrix:
+    """Gives the scores, `[texts, labels]`. Those below `least` count as 0, which keeps them sparse."""
     parts = []
     with tqdm(total=len(ids), unit="text", delay=5, mininterval=2, disable=None) as progress:
         for start in range(0, len(ids), _ROWS_AT_ONCE):
             scores, _, shortlist = teacher.scores(ids[start : start + _ROWS_AT_ONCE])
-            rows, places = np.nonzero(scores >= _LEAST_PROBABILITY)
-            labels = columns[places if shortlist is None else shortlist[rows, places]]
-            parts.append(
-                Targets.all_judged(
-                    sparse.csr_matrix((scores[rows, places], (rows, labels)), (len(scores), len(columns)))
-                )
-            )
+            rows, places = np.nonzero(scores >= least)
+            labels = places if shortlist is None else shortlist[rows, places]
+            parts.append(sparse.csr_matrix((scores[rows, places], (rows, labels)), (len(scores), len(teacher.labels))))
             progress.update(len(scores))
-    return Tokenized(ids, Targets.stack(parts))
+    return sparse.vstack(parts, format="csr")
 
 
 def made_up_texts(
-    texts: Sequence[np.ndarray], count: int, longest: int, random: np.random.Generator
+    texts: Sequence[np.ndarray], count: int, longest: int, similar: np.ndarray, random: np.random.Generator
 ) -> Iterator[np.ndarray]:
-    """Joins a stretch of one text to a stretch of another, and drops a tenth of the tokens.
+    """Joins stretches of two texts, swaps some tokens for `similar` ones, and drops a tenth.
 
     The teacher has all but memorised its training texts. Its scores of new ones show what it has learnt beyond them.
     """
@@ -64,4 +69,19 @@ def made_up_texts(
     for first, second in random.integers(len(texts), size=(count, 2)):
         share = random.random()
         joined = np.concatenate([stretch(texts[first], share), stretch(texts[second], 1 - share)])
+        swapped = similar[joined, random.integers(similar.shape[1], size=len(joined))]
+        joined = np.where(random.random(len(joined)) < random.uniform(0, _MOST_SWAPPED), swapped, joined)
         yield joined[random.random(len(joined)) >= _DROPPED_SHARE][:longest]
+
+
+def similar_tokens(word_table: np.ndarray, texts: Sequence[np.ndarray]) -> np.ndarray:
+    """Gives each of the texts' tokens its nearest ones, `[vocabulary, 32]`. They teach words that no text has."""
+    units, used, count = directions(word_table), np.unique(np.concatenate(texts)), min(_SIMILAR_TOKENS, len(word_table))
+    similar = np.zeros((len(units), count), np.int32)
+    for tokens in np.array_split(used, len(used) * len(units) // _COSINES_AT_ONCE + 1):
+        similar[tokens] = np.argpartition(-units[tokens] @ units.T, count - 1)[:, :count]
+    return similar
+
+
+def directions(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
