@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
-from tqdm import tqdm
 
 from core_tf.answers.predictor import Scorer
 from core_tf.data.labels.targets import Targets
 from core_tf.inference.scorer import NetworkScorer
 from core_tf.runs.settings import TrainingOptions
+from core_tf.terminal import progress_bar
 from core_tf.training.fit.feed import Tokenized
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def transfer_set(
 def probabilities(teacher: Scorer, ids: Sequence[np.ndarray], least: float) -> sparse.csr_matrix:
     """Gives the scores, `[texts, labels]`. Those below `least` count as 0, which keeps them sparse."""
     parts = []
-    with tqdm(total=len(ids), unit="text", delay=5, mininterval=2, disable=None) as progress:
+    with progress_bar(total=len(ids), unit="text", delay=5) as progress:
         for start in range(0, len(ids), _ROWS_AT_ONCE):
             scores, _, shortlist = teacher.scores(ids[start : start + _ROWS_AT_ONCE])
             rows, places = np.nonzero(scores >= least)
