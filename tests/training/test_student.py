@@ -33,7 +33,7 @@ def test_each_target_is_the_teachers_score_of_exactly_that_text(has_shortlist):
     real = [random.integers(1000, size=length) for length in (0, 1, *random.integers(60, size=30))]
     network = SimpleNamespace(encoder=SimpleNamespace(word_table=tf.constant(random.normal(size=(1000, 8)))))
     teacher, columns = SimpleNamespace(scores=scores, labels="abc", network=network), np.array([1, 2, 0])
-    options = TrainingOptions(made_up_texts=5000)
+    options = TrainingOptions(made_up_texts=5000, crop=48)
     ids, targets = transfer_set(real, teacher, columns, options)
     np.testing.assert_allclose(targets.to_array(), np.array(list(map(of_text, ids)))[:, columns], atol=2e-5)
     assert len(ids) == 5032 and max(map(len, ids[32:])) == 48 and targets.matrix[:, 1].nnz == 0
@@ -75,11 +75,12 @@ def test_it_takes_the_labels_and_the_held_out_rows_and_trains_on_none_of_those(r
 
 
 def test_rows_that_the_teacher_trained_on_never_grade_it(run_dir, tmp_path):
-    rows = [{"text": row.text, "labels": [*row.labels, "other"]} for row in ROWS]
+    rows = [{"text": row.text, "labels": [*map(str.title, row.labels), "other"]} for row in ROWS]
     file = write_jsonl(tmp_path / "all.jsonl", rows)
     result, data = planned(run_dir, tmp_path, f"--train={file}", f"--val={file}"), RunFolder(run_dir).manifest.data
     assert result.json["rows"]["val"] == len(ROWS) - data["train"]["rows"] and "teacher trained on them" in result.err
-    assert "other" not in result.json["labels"] and "does not know 'other'" in result.err
+    assert "other" not in result.json["labels"] and "does not know 'other' of" in result.err
+    assert result.json["labels"] == RunFolder(run_dir).labels.counts  # Other spellings are the teacher's labels.
 
 
 def test_what_cannot_work_is_refused(run_dir, tmp_path):
@@ -119,6 +120,14 @@ def test_it_learns_from_its_teacher_and_then_stands_alone(run_copy, tmp_path):
     assert "a small student" in (tmp_path / "onnx" / "1" / "README.md").read_text("utf-8")
     by_name = np.argsort(RunFolder(tmp_path / "student").labels.names)
     np.testing.assert_allclose(Tagger(tmp_path / "onnx").predict_proba(TEXTS), expected[:, by_name], atol=0.05)
+
+
+@pytest.mark.slow
+def test_a_budget_cuts_the_made_up_texts_too_and_a_resumed_run_keeps_that(run_dir, tmp_path):
+    flags = f"--train={TICKETS}", "--minutes=0.001", "--student_width=8", "--noblend_words"
+    first = cli("train", "--recipe=fast", f"--teacher={run_dir}", f"--run_dir={tmp_path / 'run'}", *flags)
+    assert "and 0 that are made of them" in first.err and first.json["best"]["step"] > 0
+    assert planned(run_dir, tmp_path, *flags).json["settings"]["made_up_texts"]["value"] == 0
 
 
 @pytest.mark.slow

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from core_tf.compute.devices import Compute
-from core_tf.flags import RESUMED
 from core_tf.models.network import Network
 from core_tf.training.fit.checkpoints import Progress
 from core_tf.training.fit.feed import Tokenized
@@ -40,16 +39,12 @@ def planned(
     if not options.minutes or run.has_checkpoint:
         return trainer, schedule
     scored = (len(holdout.val), holdout.rows_to_finish) if isinstance(holdout, HeldOut) else (sum(map(len, folds)), 0)
-    left = 60 * options.minutes - (time.monotonic() - plan.started)
-    steps = _steps_within(left, trainer, train, schedule, len(folds), scored)
+    steps = _steps_within(plan.seconds_left, trainer, train, schedule, len(folds), scored)
     if steps < schedule.total_steps:
         trainer.options = dataclasses.replace(options, max_steps=steps)
         if compute.is_chief:
-            settings, sources = (
-                {**run.manifest.settings, "max_steps": steps},
-                {**run.manifest.sources, "max_steps": RESUMED},
-            )
-            run.store_manifest(dataclasses.replace(run.manifest, settings=settings, sources=sources))
+            cut = plan.cut_to(max_steps=steps)
+            run.store_manifest(dataclasses.replace(run.manifest, settings=cut.stored_settings, sources=cut.sources))
     return trainer, Schedule(train.lengths, trainer.options, fold)
 
 

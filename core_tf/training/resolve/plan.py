@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+import math
 import os
 import time
 from collections.abc import Mapping
@@ -66,7 +67,7 @@ class Plan:
     def options(self) -> TrainingOptions:
         """The training options, as a second stage has them if the model is one."""
         options, stage = self.settings.training, self.kind.first_stage
-        if self.teacher:  # Its texts are cropped before the teacher scores them.
+        if self.teacher:  # Its made-up texts are cropped before the teacher scores them.
             return dataclasses.replace(options, crop=None)
         if not stage:
             return options
@@ -79,6 +80,16 @@ class Plan:
         choices = {name: getattr(self.splitting, name) for name in (*_CHOOSE_HELD_OUT, *_READ_THE_UNKNOWN)}
         column = self.data.reading.date_column
         return self.settings.values() | choices | {"date_column": None if column == "none" else column}
+
+    @property
+    def seconds_left(self) -> float:
+        """What is left of `--minutes`."""
+        return 60 * (self.options.minutes or math.inf) - (time.monotonic() - self.started)
+
+    def cut_to(self, **length: Any) -> Plan:
+        """Takes the length that `--minutes` allows. A resumed run keeps it, however quick its machine is."""
+        settings = dataclasses.replace(self.settings, training=dataclasses.replace(self.settings.training, **length))
+        return dataclasses.replace(self, settings=settings, sources=self.sources | dict.fromkeys(length, RESUMED))
 
     @property
     def added_texts(self) -> int:

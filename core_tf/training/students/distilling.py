@@ -10,6 +10,7 @@ import numpy as np
 from core_tf.answers.calibration import Calibration
 from core_tf.compute.devices import Compute
 from core_tf.data.labels.texts import label_text_rows
+from core_tf.flags import USER
 from core_tf.inference.scorer import NetworkScorer
 from core_tf.models.network import Network, build_network
 from core_tf.runs.loading import load_encoder, load_network
@@ -22,14 +23,16 @@ from core_tf.training.holdout import HeldOut, Holdout
 from core_tf.training.publish import Selection, record_start
 from core_tf.training.resolve.plan import Plan
 from core_tf.training.students.encoder import student_encoder
-from core_tf.training.students.transfer_set import transfer_set
+from core_tf.training.students.transfer_set import texts_within, transfer_set
+
+_SHARE_FOR_SCORING = 0.5  # Of `--minutes`. The student's own steps take about as long.
 
 
 def distil(plan: Plan, holdout: Holdout, compute: Compute, monitor: Monitor) -> float:
     """Does for a student what `fit` does. A resumed run has the teacher score the same texts again."""
     assert plan.teacher
     taught = plan.teacher.open_model().model
-    network, train = _start(plan, holdout, compute)
+    plan, network, train = _start(plan, holdout, compute)
     gc.collect()  # The teacher's network hangs in cycles.
     if compute.is_chief:
         record_start(plan, holdout, network.encoder, taught.objective)
@@ -44,8 +47,8 @@ def distil(plan: Plan, holdout: Holdout, compute: Compute, monitor: Monitor) -> 
     return Loop(trainer, train, schedule, val, selection, monitor).run()
 
 
-def _start(plan: Plan, holdout: Holdout, compute: Compute) -> tuple[Network, Tokenized]:
-    """Gives the student of step 0, and the scored texts that it is to train on."""
+def _start(plan: Plan, holdout: Holdout, compute: Compute) -> tuple[Plan, Network, Tokenized]:
+    """Gives the plan as `--minutes` leaves it, the student of step 0, and the scored texts that it is to train on."""
     run, options, model = plan.teacher, plan.settings.training, plan.settings.model
     assert run
     scoring = compute
@@ -65,7 +68,10 @@ def _start(plan: Plan, holdout: Holdout, compute: Compute) -> tuple[Network, Tok
     rows = [*holdout.train, *label_text_rows(run.manifest.label_words), *plan.data.untagged]
     both_read = min(teacher.network.sequence.max_text_tokens, student.encoded_tokens)
     ids = [own[:both_read] for own in tokenize(rows, student, "training").ids]
-    train = transfer_set(ids, teacher, columns, options)
+    if options.minutes and not plan.resumes and plan.sources.get("made_up_texts") != USER:
+        affordable = texts_within(plan.seconds_left * _SHARE_FOR_SCORING, ids, teacher, options.crop)
+        plan = plan.cut_to(made_up_texts=min(compute.from_each_replica(min(affordable, options.made_up_texts))))
+    train = transfer_set(ids, teacher, columns, plan.settings.training)
 
     student.head.start_bias_at_log_odds(np.ravel(train.targets.matrix.sum(axis=0)), np.array(len(train.ids)))
-    return student, train
+    return plan, student, train

@@ -100,7 +100,7 @@ class Teacher:
     def _as_taught(self, rows: Sequence[Example], split: str) -> Sequence[Example]:
         """Gives rows the teacher's labels: mapped, with their ancestors, and without any that it does not know."""
         labels = self.run.labels
-        rows = handle_untagged(relabel(rows, labels.label_map), self._options, split)
+        rows = handle_untagged(labels.renamed(rows), self._options, split)
         if unknown := count_labels(rows).keys() - labels.counts.keys():
             log.warning("The teacher does not know %s of the %s rows, so the student will not.", listed(unknown), split)
         return labels.structure.settled(relabel(rows, dict.fromkeys(unknown)) if split == "training" else rows, split)

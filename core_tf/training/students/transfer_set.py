@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import logging
+import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
 
-from core_tf.answers.predictor import Scorer
 from core_tf.data.labels.targets import Targets
 from core_tf.inference.scorer import NetworkScorer
 from core_tf.runs.settings import TrainingOptions
@@ -19,8 +19,7 @@ log = logging.getLogger(__name__)
 _DROPPED_SHARE, _MOST_SWAPPED = 0.1, 0.3
 _SIMILAR_TOKENS, _COSINES_AT_ONCE = 32, 20_000_000
 _LEAST_PROBABILITY = 1e-3
-_LONGEST_MADE_UP = 48  # Tokens. Their total sets the time that a student of long texts takes.
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE, _TIMED_TEXTS = 4096, 512
 
 
 def transfer_set(
@@ -34,13 +33,23 @@ def transfer_set(
         "The teacher scores %s texts, and %s that are made of them.", f"{len(ids):,}", f"{options.made_up_texts:,}"
     )
     random = np.random.default_rng(options.seed)
-    longest = min(_LONGEST_MADE_UP, max(map(len, ids)))
+    longest = options.crop or max(map(len, ids))
     similar = similar_tokens(teacher.network.encoder.word_table.numpy(), ids)
     ids = [*ids, *made_up_texts(ids, options.made_up_texts, longest, similar, random)]
     return Tokenized(ids, Targets.all_judged(probabilities(teacher, ids, _LEAST_PROBABILITY)[:, columns]))
 
 
-def probabilities(teacher: Scorer, ids: Sequence[np.ndarray], least: float) -> sparse.csr_matrix:
+def texts_within(seconds: float, ids: Sequence[np.ndarray], teacher: NetworkScorer, crop: int | None) -> int:
+    """Times the teacher, and counts the made-up texts that it could score in that time, after the real ones."""
+    sample = [own[:crop] for own in ids[:: len(ids) // _TIMED_TEXTS + 1]]
+    started = time.monotonic()
+    teacher.scores(sample)
+    each = (time.monotonic() - started) / len(sample)
+    real_texts = sum(map(len, ids)) / max(float(np.mean(list(map(len, sample)))), 1)  # Counted as crops.
+    return max(int(seconds / each - real_texts), 0)
+
+
+def probabilities(teacher: NetworkScorer, ids: Sequence[np.ndarray], least: float) -> sparse.csr_matrix:
     """Gives the scores, `[texts, labels]`. Those below `least` count as 0, which keeps them sparse."""
     parts = []
     with progress_bar(total=len(ids), unit="text", delay=5) as progress:
