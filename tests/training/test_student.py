@@ -39,6 +39,8 @@ def test_each_target_is_the_teachers_score_of_exactly_that_text(has_shortlist):
     assert len(ids) == 5032 and max(map(len, ids[32:])) == 48 and targets.matrix[:, 1].nnz == 0
     assert all(map(np.array_equal, ids, real)) and len({own.tobytes() for own in ids}) > 4500
     assert all(map(np.array_equal, ids, transfer_set(real, teacher, columns, options).ids))  # For a resumed run.
+    # The real texts are cut to what the encoders read, which may be less than a crop.
+    assert max(map(len, transfer_set([np.arange(7)], teacher, columns, options).ids)) == 7
 
 
 def test_a_token_is_swapped_only_for_those_of_its_own_kind():

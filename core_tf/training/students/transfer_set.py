@@ -33,7 +33,7 @@ def transfer_set(
         "The teacher scores %s texts, and %s that are made of them.", f"{len(ids):,}", f"{options.made_up_texts:,}"
     )
     random = np.random.default_rng(options.seed)
-    longest = options.crop or max(map(len, ids))
+    longest = max(len(own[: options.crop]) for own in ids)
     similar = similar_tokens(teacher.network.encoder.word_table.numpy(), ids)
     ids = [*ids, *made_up_texts(ids, options.made_up_texts, longest, similar, random)]
     return Tokenized(ids, Targets.all_judged(probabilities(teacher, ids, _LEAST_PROBABILITY)[:, columns]))
